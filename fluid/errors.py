@@ -1,0 +1,9 @@
+"""The root of the project's exceptions, and the one that the readers raise."""
+
+
+class FluidOnnxError(Exception):
+    """Something that the user can put right. The commands print its message and exit with status 2."""
+
+
+class ModelError(FluidOnnxError):
+    """The model's files are missing, damaged, or not an inference model."""
