@@ -1,0 +1,63 @@
+"""What depends on the release that wrote a file: which release it was, and what its attributes default to."""
+
+from __future__ import annotations
+
+import json
+import re
+from collections.abc import Mapping
+from functools import cache, lru_cache
+from pathlib import Path
+from typing import Any
+
+from fluid.draft import Draft
+from fluid.program import Release
+
+PIR_RELEASES: dict[int, Release] = {1: (3, 0, 0), 2: (3, 1, 0), 3: (3, 2, 0), 4: (3, 3, 0)}
+
+_BOOKKEEPING = """op_role op_role_var op_device op_callstack op_namescope struct_name stop_gradient persistable trainable
+    op_dist_attr chunk_id origin_id skip_eager_deletion_vars"""
+_BACKEND_HINTS = """place place_type force_cpu use_cudnn use_mkldnn use_onednn use_quantizer use_addto workspace_size_MB
+    exhaustive_search mkldnn_data_type onednn_data_type force_fp32_output x_data_format y_data_format Scale_in
+    Scale_in_eltwise Scale_out Scale_weights Scale_x Scale_y is_sparse sparse is_distributed remote_prefetch
+    grad_inplace trainer_id"""
+_CALIBRATION_NOTES = "out_threshold with_quant_attr skip_quant quantization_type activation_bits weight_bits"
+_IRRELEVANT = frozenset(f"{_BOOKKEEPING} {_BACKEND_HINTS} {_CALIBRATION_NOTES}".split())
+_IRRELEVANT_PATTERN = re.compile(r"@\w+@|[A-Za-z]+\d+_threshold")  # executor flags; a slot's calibrated range
+
+
+@lru_cache(maxsize=4096)
+def is_irrelevant(operator_type: str, attribute: str) -> bool:
+    """Tell whether an attribute can never change what the operator computes on a CPU."""
+    if attribute == "bit_length":  # calibration also notes it on the operators that it measured
+        return "quant" not in operator_type
+    return attribute in _IRRELEVANT or _IRRELEVANT_PATTERN.fullmatch(attribute) is not None
+
+
+@cache
+def _table() -> dict[str, dict[str, dict[str, Any]]]:
+    table: dict[str, dict[str, dict[str, Any]]] = json.loads(Path(__file__).with_name("defaults.json").read_bytes())
+    return table
+
+
+@lru_cache(maxsize=4096)
+def defaults_of(operator_type: str, release: Release) -> dict[str, Any]:
+    """Return the values that Paddle gives to the attributes that a file leaves out."""
+    entry = _table().get(operator_type, {})
+    return {**entry.get("all", {}), **entry.get(f"{min(release[0], 3)}.x", {})}
+
+
+def is_known_operator(name: str) -> bool:
+    """Tell whether a name already means an operator in Fluid's vocabulary."""
+    return name in _table()
+
+
+def stated_release(version: int) -> Release | None:
+    """Decode a protobuf program's version field. Old releases and builds from source leave it at 0."""
+    if not 1_000_000 <= version < 100_000_000:
+        return None
+    return version // 1_000_000, version // 1000 % 1000, version % 1000
+
+
+def guess_release(draft: Draft, revisions: Mapping[str, int]) -> Release:
+    """Return the earliest release that could have written a protobuf program that states none."""
+    return (2, 0, 0) if revisions else (1, 8, 0)

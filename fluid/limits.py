@@ -1,0 +1,38 @@
+"""The largest model that the readers accept. A file that claims more is refused before anything is allocated."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+
+from fluid.errors import ModelError
+
+MAX_PROGRAM_BYTES = 512 * 2**20
+MAX_NESTING = 32  # loops and branches inside one another
+MAX_RANK = 16
+MAX_ELEMENTS = 2**40  # of an input or a parameter
+MAX_LOD_LEVELS = 8
+
+
+class DamageError(ModelError):
+    """A fault in a program's content. `load_program` adds the file's name and what to do."""
+
+
+def check_nesting(depth: int) -> None:
+    if depth > MAX_NESTING:
+        raise DamageError(f"its loops and branches are nested deeper than the limit of {MAX_NESTING}")
+
+
+def check_rank(name: str, shape: Sequence[int]) -> None:
+    if len(shape) > MAX_RANK:
+        raise DamageError(f"{name!r} has {len(shape)} axes, and the limit is {MAX_RANK}")
+
+
+def check_size(name: str, shape: Sequence[int]) -> None:
+    if math.prod(size for size in shape if size > 0) > MAX_ELEMENTS:
+        raise DamageError(f"{name!r} has the shape {list(shape)}, and the limit is {MAX_ELEMENTS:,} elements")
+
+
+def check_lod_level(name: str, level: int) -> None:
+    if not 0 <= level <= MAX_LOD_LEVELS:
+        raise DamageError(f"{name!r} has {level} levels of sequences, and the limit is {MAX_LOD_LEVELS}")

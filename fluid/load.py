@@ -1,0 +1,100 @@
+"""Reads a model of any era into a `Program`."""
+
+from __future__ import annotations
+
+from pathlib import Path
+
+from fluid import eras, limits
+from fluid.desc import read_desc
+from fluid.draft import Draft
+from fluid.errors import ModelError
+from fluid.limits import DamageError
+from fluid.locate import ModelFiles, locate
+from fluid.pir import read_pir
+from fluid.program import Format, Program
+from fluid.sniff import FETCH_AGAIN, HOW_TO_EXPORT, kind_of, refuse_foreign
+from fluid.weights import attach_parameters
+
+_OPTIMISERS = {"sgd", "momentum", "adam", "adamw", "adagrad", "adadelta", "adamax", "rmsprop", "lamb", "ftrl"}
+
+
+def load_program(model: str | Path, model_filename: str | None = None, params_filename: str | None = None) -> Program:
+    """Read the model at a folder, a program file or a path prefix. Parameters are located, not loaded.
+
+    Raises ModelError, with the file, the cause and the next step.
+    """
+    try:
+        return _load(locate(model, model_filename, params_filename))
+    except OSError as error:
+        raise ModelError(
+            f"{error.filename or model}: it cannot be read ({error.strerror}). Check the path and its permissions."
+        ) from None
+
+
+def _load(files: ModelFiles) -> Program:
+    path = files.program
+    file_format = _format_of(path)
+    try:
+        draft = (read_pir if file_format == "pir" else read_desc)(path.read_bytes())
+        _check_is_for_inference(draft, path)
+        _check_declarations(draft, path)
+    except DamageError as error:
+        raise ModelError(f"{path}: this is not a valid Paddle program: {error}. {FETCH_AGAIN}") from None
+    params_path = attach_parameters(draft, files)
+    for operator in draft.block.walk():
+        operator.defaults = eras.defaults_of(operator.type, draft.release)
+    return Program(
+        path=path,
+        params_path=params_path,
+        format=file_format,
+        release=draft.release,
+        release_is_stated=draft.release_is_stated,
+        block=draft.block,
+        variables=draft.variables,
+        inputs=draft.inputs,
+        outputs=draft.outputs(),
+        saved_operator_count=draft.operator_count,
+        warnings=draft.warnings,
+    )
+
+
+def _format_of(path: Path) -> Format:
+    refuse_foreign(path)
+    kind, suffix, size = kind_of(path), path.suffix.lower(), path.stat().st_size
+    if kind == "tensors":
+        raise ModelError(f"{path}: this holds parameters, not a program. Give the model's folder or its program file.")
+    if size > limits.MAX_PROGRAM_BYTES:
+        raise ModelError(
+            f"{path}: it has {size:,} bytes, and the limit for a program is {limits.MAX_PROGRAM_BYTES:,}. "
+            "If the network holds large constants, make them parameters or buffers and save it again."
+        )
+    if kind in ("pir", "json") or (kind != "desc" and suffix == ".json"):
+        return "pir"
+    return "pdmodel" if suffix == ".pdmodel" else "fluid"
+
+
+def _check_is_for_inference(draft: Draft, path: Path) -> None:
+    types = {operator.saved_type.rstrip("_") for operator in draft.block.walk()}
+    if types & _OPTIMISERS or (not draft.fetches and any(name.endswith("_grad") for name in types)):
+        raise ModelError(f"{path}: this is a training program, with gradients or an optimiser. {HOW_TO_EXPORT}")
+    if not draft.fetches:
+        raise ModelError(
+            f"{path}: the program has no outputs, so it is a training program or is cut short. {HOW_TO_EXPORT}"
+        )
+
+
+def _check_declarations(draft: Draft, path: Path) -> None:
+    """Check the variables whose declarations are more than hints: inputs and parameters."""
+    used = draft.used_names()
+    for name in [*draft.inputs, *(variable.name for variable in draft.parameters.values())]:
+        variable = draft.variables[name]
+        if name not in draft.type_names:
+            raise DamageError(f"the input {name!r} is not declared")
+        limits.check_size(name, variable.shape or ())
+        role = "input" if name in draft.inputs else "parameter"
+        if (role == "input" or name in used) and (variable.dtype is None or variable.kind != "tensor"):
+            type_name = "tensor array" if variable.kind == "array" else draft.type_names[name]
+            raise ModelError(
+                f"{path}: the {role} {name!r} has the type {type_name!r}, which is not supported. "
+                "Save the model again with dense tensors of an ordinary type, such as float32."
+            )
