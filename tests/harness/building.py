@@ -68,6 +68,8 @@ def _save_static(case, folder, weights):
                 for name, each in case.inputs.items()
             }
             fetches = _flatten(case.function(**feeds))
+            if release() == PIR:
+                _hoist_parameters(main.global_block(), main.global_block())
             executor = static.Executor(place)
             parameters = main.global_block().all_parameters()
             if startup.global_block().ops:
@@ -80,6 +82,8 @@ def _save_static(case, folder, weights):
 
 def _save_program(program, feeds, fetches, executor, folder):
     paddle = import_paddle()
+    assign = paddle.fluid.layers.assign if release() == FLUID else paddle.assign
+    fetches = [assign(each) if _needs_copy(each, fetches[:index]) else each for index, each in enumerate(fetches)]
     feeds = _needed(program, feeds, fetches)
     if release() == PIR:
         program.set_is_test_attr()
@@ -90,6 +94,25 @@ def _save_program(program, feeds, fetches, executor, folder):
         with _scale_only_where_possible(paddle):
             prefix = str(folder / "model")
             paddle.static.save_inference_model(prefix, list(feeds.values()), fetches, executor, program=program)
+
+
+def _hoist_parameters(block, top):
+    """PIR declares a parameter in the block that made it, and saves only those of the outermost."""
+    for op in list(block.ops):
+        if op.name() == "builtin.parameter" and block is not top:
+            op.move_before(top.ops[0])
+        for inner in op.blocks():
+            _hoist_parameters(inner, top)
+
+
+def _needs_copy(fetch, earlier):
+    """Whether Paddle would fail to save this fetch, or would save another in its place."""
+    if release() != PIR:
+        return fetch.is_data or fetch.persistable
+    # It takes any `scale` by 1 for its own, and so saves `x + 1` as `x` where x is an input.
+    is_scale = fetch.get_defining_op().name() == "pd_op.scale"
+    origin = fetch.get_defining_op().operand_source(0) if is_scale else fetch
+    return origin.has_name or any(fetch.is_same(other) for other in earlier)
 
 
 def _needed(program, feeds, fetches):

@@ -39,6 +39,9 @@ def _run_predictor(folder, feed):
     config.switch_ir_optim(False)
     config.disable_mkldnn()
     predictor = inference.create_predictor(config)
+    names = predictor.get_input_names() + predictor.get_output_names()
+    if len(set(names)) < len(names):  # it would return an empty tensor for a name that is used twice
+        return _run_executor(folder, feed)
     for name in predictor.get_input_names():
         handle = predictor.get_input_handle(name)
         handle.copy_from_cpu(feed[name])

@@ -69,7 +69,11 @@ def constant(values, dtype=None):
     array, paddle = as_array(values, dtype), import_paddle()
     if _building[-1].jit:
         return paddle.to_tensor(array)
-    if array.dtype.name not in ("float32", "int32", "int64") or not array.size:
+    if not array.size:
+        return (paddle.fluid.layers if release() == FLUID else paddle).zeros(list(array.shape), array.dtype.name)
+    if array.dtype == "bool" and release() == FLUID:  # which cannot save a parameter of this type
+        return paddle.fluid.layers.cast(constant(array, "int32"), "bool")
+    if array.dtype.name not in ("float32", "int32", "int64"):
         return parameter(array)
     return paddle.fluid.layers.assign(array) if release() == FLUID else paddle.assign(array)
 
