@@ -10,6 +10,7 @@ import cv2
 import numpy as np
 from paddle import fluid
 from paddle.fluid import layers
+from paddle.fluid.proto import framework_pb2
 
 HERE = Path(__file__).resolve().parent
 PLACE = fluid.CPUPlace()
@@ -124,11 +125,11 @@ def train(network, make_batch, steps, learning_rate):
 
 def forget_callstacks(path):
     """Fluid notes in each operator the local files that made it."""
-    program = fluid.core.ProgramDesc(path.read_bytes())
-    block = program.block(0)
-    for index in range(block.op_size()):
-        block.op(index).remove_attr("op_callstack")
-    path.write_bytes(program.serialize_to_string())
+    program = framework_pb2.ProgramDesc.FromString(path.read_bytes())
+    for operator in program.blocks[0].ops:
+        for callstack in [attribute for attribute in operator.attrs if attribute.name == "op_callstack"]:
+            callstack.ClearField("strings")
+    path.write_bytes(program.SerializeToString())
 
 
 if __name__ == "__main__":
