@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import ChainMap
+from collections.abc import Container
 from functools import cache
 from typing import Any
 
@@ -14,7 +15,7 @@ from fluid.program import Block, Operator, Variable
 # Paddle's framework.proto, as "number type name"; * marks a repeated field. Enums are plain numbers and nothing is
 # required, so that every release's files parse. Fields that are left out here survive a round trip all the same.
 _SCHEMA = {
-    "ProgramDesc": "1 BlockDesc* blocks, 4 Version version, 5 OpVersionMap op_version_map",
+    "ProgramDesc": "1 BlockDesc* blocks, 3 bytes op_compatible_map, 4 Version version, 5 OpVersionMap op_version_map",
     "Version": "1 int64 version",
     "OpVersionMap": "1 OpVersionPair* pair",
     "OpVersionPair": "1 string op_name, 2 Version op_version",
@@ -83,12 +84,13 @@ class _Reader:
         self.message = message
         self.draft = Draft()
         self.names = Names(_text(var.name) for block in message.blocks for var in block.vars)
-        self.entered: set[int] = set()
+        self.scopes: dict[int, Scope] = {}  # of the blocks read so far
+        self.features: set[str] = set()  # see eras.guess_release
         self.feeds: list[tuple[int, str]] = []
 
     def read(self) -> Draft:
         draft = self.draft
-        draft.block = self.read_block(0, ChainMap(), set())
+        draft.block = self.read_block(0, ChainMap())
         for block in self.message.blocks:  # a block that nothing runs still has its parameters saved
             for var in block.vars:
                 if _is_parameter(var) and var.name not in draft.parameters:
@@ -97,11 +99,14 @@ class _Reader:
 
         stated = eras.stated_release(self.message.version.version)
         revisions = {pair.op_name: pair.op_version.version for pair in self.message.op_version_map.pair}
-        draft.release, draft.release_is_stated = stated or eras.guess_release(draft, revisions), stated is not None
+        draft.release = stated or eras.guess_release(draft, revisions, self.features)
+        draft.release_is_stated = stated is not None
         return draft
 
     def declare(self, var: Any) -> Variable:
         name = self.names.claim(var.name) if var.name in self.draft.variables else var.name
+        if var.is_parameter:
+            self.features.add("is_parameter")
         kind = var.type.type
         if kind not in (_TENSOR, _TENSOR_ARRAY):
             return self.draft.declare(name, _OTHER_KINDS.get(kind, f"kind {kind}"), None)
@@ -113,13 +118,12 @@ class _Reader:
         limits.check_lod_level(name, variable.lod_level)
         return variable
 
-    def read_block(self, index: int, outer: Scope, linked: set[str]) -> Block:
+    def read_block(self, index: int, outer: Scope, linked: Container[str] = ()) -> Block:
         """Read a block. Its own declarations hide outer ones, except for the names in `linked`."""
         if not 0 <= index < len(self.message.blocks):
             raise DamageError(f"an operator runs block {index}, which does not exist")
-        if index in self.entered:
+        if index in self.scopes:
             raise DamageError(f"block {index} contains itself or belongs to two operators")
-        self.entered.add(index)
         limits.check_nesting(len(outer.maps) - 1)
 
         desc, parameters = self.message.blocks[index], self.draft.parameters
@@ -132,7 +136,7 @@ class _Reader:
                 own[name] = parameters[name].name
             elif name not in own and name not in linked:
                 own[name] = self.declare(var).name
-        scope = outer.new_child(own)
+        scope = self.scopes[index] = outer.new_child(own)
 
         block = Block()
         for op in desc.ops:
@@ -182,15 +186,24 @@ class _Reader:
             elif attr_type in (_BLOCK, _BLOCKS):
                 blocks += [attr.block_idx] if attr_type == _BLOCK else attr.blocks_idx
             elif attr_type in (_VAR, _VARS):
+                self.features.add("variable attribute")
                 if names := self.resolve([attr.var_name] if attr_type == _VAR else attr.vars_name, scope):
                     operator.inputs[name] = names
             else:
                 operator.attrs[name] = _attribute_value(attr)
-        for index in blocks:
-            # A step of a static RNN declares its slices under the names of the whole sequences.
-            linked = {name for slot in (*op.inputs, *op.outputs) for name in slot.arguments if kind == "recurrent"}
-            operator.blocks.append(self.read_block(index, scope, linked))
+        if kind == "recurrent" and len(blocks) == 1:
+            operator.blocks = [self.read_step(blocks[0], scope, op, operator)]
+        else:
+            operator.blocks = [self.read_block(index, scope) for index in blocks]
         return operator
+
+    def read_step(self, index: int, scope: Scope, op: Any, operator: Operator) -> Block:
+        """Read the block of a static RNN, which declares a step's slices under the names of the whole sequences."""
+        block = self.read_block(index, scope, {name for slot in (*op.inputs, *op.outputs) for name in slot.arguments})
+        for attribute in ("ex_states", "states"):
+            if isinstance(names := operator.attrs.get(attribute), list):
+                operator.attrs[attribute] = [self.scopes[index].get(name, name) for name in names]
+        return block
 
 
 def _is_parameter(var: Any) -> bool:
@@ -199,7 +212,7 @@ def _is_parameter(var: Any) -> bool:
 
 def _text(value: str | bytes) -> str:
     if not isinstance(value, str):  # protobuf hands over the bytes of a string that is not UTF-8
-        raise DamageError(f"the name {value[:40]!r} is garbled")
+        raise DamageError(f"the text {value[:40]!r} is garbled")
     return value
 
 

@@ -63,6 +63,7 @@ class Draft:
 
     def next_index(self) -> int:
         self.operator_count += 1
+        limits.check_count("operators", self.operator_count, limits.MAX_OPERATORS)
         return self.operator_count - 1
 
     def outputs(self) -> dict[str, str]:

@@ -14,8 +14,17 @@ from fluid.program import Release
 
 PIR_RELEASES: dict[int, Release] = {1: (3, 0, 0), 2: (3, 1, 0), 3: (3, 2, 0), 4: (3, 3, 0)}
 
-_BOOKKEEPING = """op_role op_role_var op_device op_callstack op_namescope struct_name stop_gradient persistable trainable
-    op_dist_attr chunk_id origin_id skip_eager_deletion_vars"""
+_FEATURE_SIGNS: dict[str, Release] = {"is_parameter": (2, 2, 0), "variable attribute": (2, 4, 0)}
+_REVISION_SIGNS: list[tuple[str, int, Release]] = [
+    ("set_value", 3, (2, 2, 0)),
+    ("lstsq", 1, (2, 4, 0)),
+    ("set_value", 4, (2, 6, 0)),
+    ("argsort", 1, (3, 0, 0)),
+    ("round", 1, (3, 3, 0)),
+]
+
+_BOOKKEEPING = """op_role op_role_var op_device op_callstack op_namescope struct_name stop_gradient persistable
+    trainable op_dist_attr chunk_id origin_id skip_eager_deletion_vars"""
 _BACKEND_HINTS = """place place_type force_cpu use_cudnn use_mkldnn use_onednn use_quantizer use_addto workspace_size_MB
     exhaustive_search mkldnn_data_type onednn_data_type force_fp32_output x_data_format y_data_format Scale_in
     Scale_in_eltwise Scale_out Scale_weights Scale_x Scale_y is_sparse sparse is_distributed remote_prefetch
@@ -34,8 +43,9 @@ def is_irrelevant(operator_type: str, attribute: str) -> bool:
 
 
 @cache
-def _table() -> dict[str, dict[str, dict[str, Any]]]:
-    table: dict[str, dict[str, dict[str, Any]]] = json.loads(Path(__file__).with_name("defaults.json").read_bytes())
+def _table() -> dict[str, dict[str, Any]]:
+    """Each operator's defaults in "all" eras, those that differ in one ("1.x"), and "since" when it exists."""
+    table: dict[str, dict[str, Any]] = json.loads(Path(__file__).with_name("defaults.json").read_bytes())
     return table
 
 
@@ -58,6 +68,17 @@ def stated_release(version: int) -> Release | None:
     return version // 1_000_000, version // 1000 % 1000, version % 1000
 
 
-def guess_release(draft: Draft, revisions: Mapping[str, int]) -> Release:
-    """Return the earliest release that could have written a protobuf program that states none."""
-    return (2, 0, 0) if revisions else (1, 8, 0)
+def guess_release(draft: Draft, revisions: Mapping[str, int], features: set[str]) -> Release:
+    """Guess which release wrote a protobuf program that states none: the earliest known to leave all its signs.
+
+    `revisions` is its op_version_map, and `features` are the parts of the format in `_FEATURE_SIGNS` that it uses.
+    """
+    signs = [(2, 0, 0) if revisions else (1, 8, 0), *(_FEATURE_SIGNS[feature] for feature in features)]
+    signs += [release for name, revision, release in _REVISION_SIGNS if revisions.get(name, 0) >= revision]
+    for operator in draft.block.walk():
+        if operator.type in _table():
+            signs.append((_table()[operator.type].get("since", 1), 0, 0))
+        is_reduction = operator.type == "mean" or operator.type.startswith("reduce_")
+        if is_reduction and any(draft.variables[name].shape == () for name in operator.output_names()):
+            signs.append((2, 6, 0))  # earlier releases have no tensors of rank 0
+    return max(signs)

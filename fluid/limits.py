@@ -8,6 +8,8 @@ from collections.abc import Sequence
 from fluid.errors import ModelError
 
 MAX_PROGRAM_BYTES = 512 * 2**20
+MAX_OPERATORS = 1_000_000
+MAX_OPERANDS = 2**24  # of all operators together, counting each element of a list
 MAX_NESTING = 32  # loops and branches inside one another
 MAX_RANK = 16
 MAX_ELEMENTS = 2**40  # of an input or a parameter
@@ -18,21 +20,30 @@ class DamageError(ModelError):
     """A fault in a program's content. `load_program` adds the file's name and what to do."""
 
 
+class LimitError(DamageError):
+    """A program that may be sound, but is past a limit."""
+
+
+def check_count(what: str, count: int, limit: int) -> None:
+    if count > limit:
+        raise LimitError(f"it has more {what} than the limit of {limit:,}")
+
+
 def check_nesting(depth: int) -> None:
     if depth > MAX_NESTING:
-        raise DamageError(f"its loops and branches are nested deeper than the limit of {MAX_NESTING}")
+        raise LimitError(f"its loops and branches are nested deeper than the limit of {MAX_NESTING}")
 
 
 def check_rank(name: str, shape: Sequence[int]) -> None:
     if len(shape) > MAX_RANK:
-        raise DamageError(f"{name!r} has {len(shape)} axes, and the limit is {MAX_RANK}")
+        raise LimitError(f"{name!r} has {len(shape)} axes, and the limit is {MAX_RANK}")
 
 
 def check_size(name: str, shape: Sequence[int]) -> None:
     if math.prod(size for size in shape if size > 0) > MAX_ELEMENTS:
-        raise DamageError(f"{name!r} has the shape {list(shape)}, and the limit is {MAX_ELEMENTS:,} elements")
+        raise LimitError(f"{name!r} has the shape {list(shape)}, and the limit is {MAX_ELEMENTS:,} elements")
 
 
 def check_lod_level(name: str, level: int) -> None:
     if not 0 <= level <= MAX_LOD_LEVELS:
-        raise DamageError(f"{name!r} has {level} levels of sequences, and the limit is {MAX_LOD_LEVELS}")
+        raise LimitError(f"{name!r} has {level} levels of sequences, and the limit is {MAX_LOD_LEVELS}")

@@ -8,7 +8,7 @@ from fluid import eras, limits
 from fluid.desc import read_desc
 from fluid.draft import Draft
 from fluid.errors import ModelError
-from fluid.limits import DamageError
+from fluid.limits import DamageError, LimitError
 from fluid.locate import ModelFiles, locate
 from fluid.pir import read_pir
 from fluid.program import Format, Program
@@ -38,6 +38,10 @@ def _load(files: ModelFiles) -> Program:
         draft = (read_pir if file_format == "pir" else read_desc)(path.read_bytes())
         _check_is_for_inference(draft, path)
         _check_declarations(draft, path)
+    except LimitError as error:
+        raise ModelError(
+            f"{path}: {error}. If the model is not really so large, the file is damaged. {FETCH_AGAIN}"
+        ) from None
     except DamageError as error:
         raise ModelError(f"{path}: this is not a valid Paddle program: {error}. {FETCH_AGAIN}") from None
     params_path = attach_parameters(draft, files)
@@ -85,13 +89,13 @@ def _check_is_for_inference(draft: Draft, path: Path) -> None:
 
 def _check_declarations(draft: Draft, path: Path) -> None:
     """Check the variables whose declarations are more than hints: inputs and parameters."""
-    used = draft.used_names()
+    used, inputs = draft.used_names(), set(draft.inputs)
     for name in [*draft.inputs, *(variable.name for variable in draft.parameters.values())]:
         variable = draft.variables[name]
         if name not in draft.type_names:
             raise DamageError(f"the input {name!r} is not declared")
         limits.check_size(name, variable.shape or ())
-        role = "input" if name in draft.inputs else "parameter"
+        role = "input" if name in inputs else "parameter"
         if (role == "input" or name in used) and (variable.dtype is None or variable.kind != "tensor"):
             type_name = "tensor array" if variable.kind == "array" else draft.type_names[name]
             raise ModelError(

@@ -45,8 +45,8 @@ def locate(model: str | Path, model_filename: str | None = None, params_filename
 def combined_candidates(program: Path, parameter_names: set[str]) -> tuple[list[Path], list[Path]]:
     """List the files beside a program that may hold all its parameters: those with a usual name, and the others."""
     files = [file for file in _files_in(program.parent) if file.name not in parameter_names and file != program]
-    own_name = program.name.lower().replace("model", "params")
-    usual = _with_name(files, own_name, f"{program.stem}.params") or _with_name(files, "params", "__params__")
+    own_name = f"{program.stem}.params" if program.suffix else program.name.lower().replace("model", "params")
+    usual = _with_name(files, own_name) or _with_name(files, "params", "__params__")
     stems_of_others = {file.stem for file in files if file.suffix.lower() in _PROGRAM_SUFFIXES} - {program.stem}
     others = [
         file
@@ -54,7 +54,7 @@ def combined_candidates(program: Path, parameter_names: set[str]) -> tuple[list[
         if file.stem not in stems_of_others
         and (file.suffix.lower() == _PARAMS_SUFFIX or kind_if_readable(file) == "tensors")
     ]
-    return [file for file in usual if file.suffix.lower() != ".pdparams"], others
+    return usual, others
 
 
 def _named(folder: Path, name: str) -> Path:
@@ -67,7 +67,7 @@ def _find_program(path: Path, params_filename: str | None) -> Path:
     if path.is_file():
         return _program_for_file(path)
     programs = _programs_in(path) if path.is_dir() else []
-    programs = programs or [file for file in _programs_in(path.parent) if file.stem == path.name != file.name]
+    programs = programs or _programs_in(path.parent, path.name)
     if not programs:
         raise _nothing_found(path)
     if params_filename:
@@ -81,7 +81,7 @@ def _program_for_file(path: Path) -> Path:
     if not name.endswith((_PARAMS_SUFFIX, f"{_PARAMS_SUFFIX}.info")):
         return path
     stem = path.name[: name.rindex(_PARAMS_SUFFIX)]
-    programs = [file for file in _programs_in(path.parent) if file.stem == stem]
+    programs = _programs_in(path.parent, stem)
     if not programs:
         raise ModelError(
             f"{path}: this holds only parameters, and their program ({stem}.json or {stem}.pdmodel) is not beside it. "
@@ -122,9 +122,9 @@ def _with_name(files: list[Path], *names: str) -> list[Path]:
     return exact or [file for file in files if file.name.lower() in map(str.lower, names)]
 
 
-def _programs_in(folder: Path) -> list[Path]:
+def _programs_in(folder: Path, stem: str | None = None) -> list[Path]:
     """List the programs in a folder. If there is none, list what is named like one, for its fault to be reported."""
-    files = _files_in(folder)
+    files = [file for file in _files_in(folder) if stem in (None, file.stem)]
     stems = {file.stem for file in files if file.suffix.lower() == _PARAMS_SUFFIX}
     named = [
         file

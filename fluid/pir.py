@@ -63,6 +63,7 @@ class _Reader:
         self.values: dict[int, list[str]] = {}  # the variables of each value in sight: several for a vector
         self.named: dict[int, Variable] = {}  # inputs and parameters, by value
         self.mutable_operands: list[MutableOperand] = []
+        self.operand_count = 0
 
     def read(self, block: Node) -> Draft:
         operations = [checked(node, dict, "an operation") for node in items(block, "ops")]
@@ -124,9 +125,12 @@ class _Reader:
     def operands(self, node: Node) -> list[list[str]]:
         numbers = [member(operand, "%", int) for operand in items(node, "I")]
         try:
-            return [self.values[number] if number else [] for number in numbers]
+            operands = [self.values[number] if number else [] for number in numbers]
         except KeyError as error:
             raise DamageError(f"value {error} is used, but nothing before it defines it") from None
+        self.operand_count += sum(map(len, operands))
+        limits.check_count("operands", self.operand_count, limits.MAX_OPERANDS)
+        return operands
 
     def read_block(self, node: Node, depth: int) -> Block:
         limits.check_nesting(depth)
@@ -141,7 +145,7 @@ class _Reader:
                     continue
                 operator = self.read_operator(tag, operation, index)
             except DamageError as error:
-                raise DamageError(f"{error}, in operation {index} ({tag!r:.60})") from None
+                raise type(error)(f"{error}, in operation {index} ({tag!r:.60})") from None
             operator.blocks = [self.read_block(only_block(inner), depth + 1) for inner in items(operation, "regions")]
             _check_regions(operator)
             block.operators.append(operator)

@@ -14,6 +14,8 @@ from fluid.program import Operator
 
 MutableOperand = tuple[Operator, str, str]  # the reader, its slot, and the kind of attribute that the slot stands for
 
+_SMALL_SHAPES = [[], *([size] for size in range(limits.MAX_RANK + 1))]
+
 
 def inline_constants(draft: Draft, operands: list[MutableOperand]) -> None:
     operators = list(draft.block.walk())
@@ -60,7 +62,7 @@ def _elements(producer: Operator) -> list[Any] | None:
     dtype = NUMPY_TYPES.get(ELEMENT_TYPES.get(number, "")) if isinstance(number, int) else None
     if producer.saved_type == "full_int_array":
         values = attrs.get("values")
-    elif shape == [] or shape in ([size] for size in range(limits.MAX_RANK + 1)):
+    elif isinstance(shape, list) and shape in _SMALL_SHAPES:
         values = [attrs.get("value")] * int(math.prod(shape))
     else:
         return None

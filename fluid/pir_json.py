@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import sys
 from typing import Any, NamedTuple, TypeVar
 
 from fluid.draft import ELEMENT_TYPES
@@ -74,7 +75,10 @@ def integer(value: object) -> int:
 
 
 def real(value: object) -> float:
-    return value if type(value) is float else float(integer(value))
+    if type(value) is float:
+        return value
+    # A tool that saves JSON again may write a float without its point, however large it is.
+    return float(value) if type(value) is int and abs(value) <= sys.float_info.max else float(integer(value))
 
 
 def only_block(region: object) -> dict[str, Any]:

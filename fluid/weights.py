@@ -39,10 +39,10 @@ def attach_parameters(draft: Draft, files: ModelFiles) -> Path | None:
 
 
 def _find_records(draft: Draft, files: ModelFiles) -> tuple[Path | None, dict[str, _Record]]:
-    if files.params and (draft.parameters or os.path.isfile(files.params)):
-        return files.params, _scan(files.params, sorted(draft.parameters), draft)
     if not draft.parameters:
         return None, {}
+    if files.params:
+        return files.params, _scan(files.params, sorted(draft.parameters), draft)
 
     folder, used = files.program.parent, draft.used_names()
     present = {name for name in draft.parameters if _stays_inside(name) and os.path.isfile(folder / name)}
@@ -102,9 +102,8 @@ def _scan(path: Path, names: list[str], draft: Draft) -> dict[str, _Record]:
     """Match the records of a file with the parameters that it should hold, in order."""
     if not os.path.isfile(path):
         raise ModelError(f"{path}: the parameter file is missing. Check --params_filename, or leave it out.")
-    if names:
-        refuse_foreign(path)
-    records = {}
+    refuse_foreign(path)
+    records: dict[str, _Record] = {}
     with path.open("rb") as file:
         found = _records(file, path)
         for name in names:

@@ -16,7 +16,7 @@ from paddle.base import core
 
 from extras.tables.describe_operators import describe_operators, one_a_line
 from extras.tables.pir_headers import PirOperator, read_headers
-from extras.tables.pir_overrides import IMPLIED, OVERWRITES, RENAMES, RETIRED_DEFAULTS, TYPES
+from extras.tables.pir_overrides import COUNTS, IMPLIED, OVERWRITES, RENAMES, RETIRED_DEFAULTS, TYPES
 from fluid.eras import is_irrelevant
 
 HERE = Path(__file__).parent
@@ -24,6 +24,8 @@ Table = dict[str, dict[str, Any]]
 
 FLUID_1: Table = json.loads((HERE / "operators-1.8.5.json").read_text())
 FLUID_2: Table = json.loads((HERE / "operators-2.6.2.json").read_text())
+for described in (FLUID_1, FLUID_2):
+    described["sync_batch_norm"] = described["batch_norm"]  # which only builds for GPUs register
 FLUID = FLUID_1 | FLUID_2
 
 
@@ -41,12 +43,6 @@ def alike(name: str, candidates: list[str]) -> str | None:
 
 def camel_case(name: str) -> str:
     return "".join(word.capitalize() for word in name.split("_"))
-
-
-def attribute_kind(cpp_type: str) -> str:
-    if "vector" in cpp_type or "IntArray" in cpp_type:
-        return "list"
-    return "int" if "int" in cpp_type else "number"
 
 
 class Translation:
@@ -81,6 +77,12 @@ class Translation:
         is_only_a_slot = alike(operand, self.fluid["inputs"]) and not alike(operand, self.fluid_attrs)
         return operand in self.pir.attrs and not is_only_a_slot
 
+    def kind(self, attribute: str) -> str:
+        cpp_type = self.pir.attrs[attribute]
+        if "vector" in cpp_type or "IntArray" in cpp_type:
+            return "list"
+        return "int" if "int" in cpp_type or attribute in COUNTS else "number"
+
     def operand(self, name: str) -> str | None:
         if name in self.renames:
             return self.renames[name] or None
@@ -93,7 +95,7 @@ class Translation:
         slots = dict(zip(pir.operands, inputs, strict=True))
         attrs = {name: self.attribute(name) for name in pir.attrs if name not in slots or self.is_mutable(name)}
         optional = {
-            "mutable": {slots[name]: attribute_kind(pir.attrs[name]) for name in slots if self.is_mutable(name)},
+            "mutable": {slots[name]: self.kind(name) for name in slots if self.is_mutable(name)},
             "renamed": {name: fluid for name, fluid in attrs.items() if name != fluid},
             "implied": IMPLIED.get(self.base),
         }
@@ -120,7 +122,7 @@ def defaults_table(translations: list[Translation]) -> Table:
     table = {}
     for name, defaults in merged.items():
         common = {key: defaults[key] for key in sorted(defaults) if not is_irrelevant(name, key)}
-        entry = {"all": common}
+        entry: dict[str, Any] = {"since": 2 if name in FLUID_2 and name not in FLUID_1 else None, "all": common}
         for era, operators in eras.items():
             own = operators.get(name, {}).get("defaults", {})
             entry[era] = {key: value for key, value in own.items() if common.get(key, value) != value}

@@ -36,6 +36,9 @@ def read_headers() -> dict[str, PirOperator]:
 def read_class(body: str) -> PirOperator:
     operator = PirOperator(accessors(body, "operand_source"), accessors(body, "result"), {}, {})
     for parameters in re.findall(r"OperationArgument &argument,(.*?)\);", body, re.DOTALL):
+        # Some hand-written classes lack an accessor for their last operands.
+        values = [name.rstrip("_") for name in re.findall(r"pir::Value>? &?(\w+)", parameters)]
+        operator.operands += values[len(operator.operands) :]
         for cpp_type, name, default in PARAMETER.findall(parameters):
             if "pir::" not in cpp_type:
                 operator.attrs.setdefault(name, cpp_type.strip())

@@ -27,7 +27,14 @@ TYPES: dict[str, str | None] = {
     "triu": "tril_triu",
 }
 
-IMPLIED: dict[str, dict[str, Any]] = {"tril": {"lower": True}, "triu": {"lower": False}}
+IMPLIED: dict[str, dict[str, Any]] = {
+    "tril": {"lower": True},
+    "triu": {"lower": False},
+    "unpool": {"unpooling_type": "max"},
+}
+
+# Whole numbers that PIR passes as floats.
+COUNTS = {"num_rows", "num_columns"}
 
 # In-place operators overwrite their first operand, unless they have several results or are listed here.
 OVERWRITES: dict[str, int | None] = {
@@ -35,6 +42,7 @@ OVERWRITES: dict[str, int | None] = {
     "array_pop": 0,
     "assign_out_": 1,
     "cross_entropy_with_softmax_": 0,
+    "dropout_": 0,
     "lu_": 0,
     "where_": 1,
 }
