@@ -10,6 +10,7 @@ from typing import Any
 from fluid import eras, limits
 from fluid.draft import ELEMENT_TYPES, Draft, Names, user_frame
 from fluid.limits import DamageError
+from fluid.pir_signatures import camel_case
 from fluid.program import Block, Operator, Variable
 
 # Paddle's framework.proto, as "number type name"; * marks a repeated field. Enums are plain numbers and nothing is
@@ -175,6 +176,9 @@ class _Reader:
         operator.saved_type, operator.index = kind, self.draft.next_index()
         if not kind:
             raise DamageError(f"operator {operator.index} has no type")
+        if eras.is_new_in_3(kind):
+            operator.inputs = {camel_case(slot): names for slot, names in operator.inputs.items()}
+            operator.outputs = {camel_case(slot): names for slot, names in operator.outputs.items()}
         blocks: list[int] = []
         for attr in op.attrs:
             name, attr_type = _text(attr.name), attr.type

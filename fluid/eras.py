@@ -61,6 +61,11 @@ def is_known_operator(name: str) -> bool:
     return name in _table()
 
 
+def is_new_in_3(name: str) -> bool:
+    """Tell whether a protobuf operator came after 2.6, and so has PIR's names for its slots."""
+    return bool(_table().get(name, {}).get("since") == 3)
+
+
 def stated_release(version: int) -> Release | None:
     """Decode a protobuf program's version field. Old releases and builds from source leave it at 0."""
     if not 1_000_000 <= version < 100_000_000:
@@ -76,8 +81,8 @@ def guess_release(draft: Draft, revisions: Mapping[str, int], features: set[str]
     signs = [(2, 0, 0) if revisions else (1, 8, 0), *(_FEATURE_SIGNS[feature] for feature in features)]
     signs += [release for name, revision, release in _REVISION_SIGNS if revisions.get(name, 0) >= revision]
     for operator in draft.block.walk():
-        if operator.type in _table():
-            signs.append((_table()[operator.type].get("since", 1), 0, 0))
+        if _table().get(operator.type, {}).get("since") == 2:
+            signs.append((2, 0, 0))
         is_reduction = operator.type == "mean" or operator.type.startswith("reduce_")
         if is_reduction and any(draft.variables[name].shape == () for name in operator.output_names()):
             signs.append((2, 6, 0))  # earlier releases have no tensors of rank 0

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gc
 from pathlib import Path
 
 from fluid import eras, limits
@@ -23,12 +24,17 @@ def load_program(model: str | Path, model_filename: str | None = None, params_fi
 
     Raises ModelError, with the file, the cause and the next step.
     """
+    was_collecting = gc.isenabled()
+    gc.disable()  # a program is many small objects without cycles, and searching them for cycles doubles the time
     try:
         return _load(locate(model, model_filename, params_filename))
     except OSError as error:
         raise ModelError(
             f"{error.filename or model}: it cannot be read ({error.strerror}). Check the path and its permissions."
         ) from None
+    finally:
+        if was_collecting:
+            gc.enable()
 
 
 def _load(files: ModelFiles) -> Program:

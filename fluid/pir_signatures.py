@@ -20,6 +20,11 @@ class Signature:
     overwrites: int | None = None  # the operand that the first result replaces
 
 
+def camel_case(name: str) -> str:
+    """Spell the slot of an operator that is newer than Fluid as Fluid would have."""
+    return "".join(word[:1].upper() + word[1:] for word in name.split("_"))
+
+
 @cache
 def signatures() -> dict[str, Signature]:
     """Return the table, by name without the dialect."""

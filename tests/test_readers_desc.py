@@ -56,6 +56,13 @@ def test_attributes(load):
     assert (operator.layer, operator.source) == ("/head/", "/home/paddle/net.py:7")
 
 
+def test_an_operator_of_paddle_3_has_the_slots_that_it_has_in_pir(load):
+    message = linear_desc(version=3003001)
+    add_op(message.blocks[0], "copysign", {"x": "y", "y": "b"}, {"out": "y"})
+    operator = load(message).block.operators[-1]
+    assert (operator.inputs, operator.outputs) == ({"X": ["y"], "Y": ["b"]}, {"Out": ["y"]})
+
+
 def test_blocks_are_numbered_in_place_and_hide_outer_names(load):
     message = linear_desc()
     for block in (add_block(message), add_block(message)):

@@ -43,7 +43,7 @@ def pir_with_a_loop():
 def mutate_bytes(data, rng):
     data = bytearray(data)
     for _ in range(rng.randint(1, 3)):
-        start = rng.randrange(len(data))
+        start = rng.randrange(len(data) + 1)
         removed, added = rng.choice([(1, 1)] * 6 + [(4, 4), (1, 0), (0, 1), (len(data), 1)])
         data[start : start + removed] = rng.choice([rng.randbytes(added), bytes([rng.randrange(20)]) * added])
     return bytes(data)

@@ -18,6 +18,7 @@ from extras.tables.describe_operators import describe_operators, one_a_line
 from extras.tables.pir_headers import PirOperator, read_headers
 from extras.tables.pir_overrides import COUNTS, IMPLIED, OVERWRITES, RENAMES, RETIRED_DEFAULTS, TYPES
 from fluid.eras import is_irrelevant
+from fluid.pir_signatures import camel_case
 
 HERE = Path(__file__).parent
 Table = dict[str, dict[str, Any]]
@@ -39,10 +40,6 @@ def alike(name: str, candidates: list[str]) -> str | None:
     """Find the candidate that differs from `name` only in case and underscores."""
     matches = [other for other in candidates if other.lower().replace("_", "") == name.lower().replace("_", "")]
     return name if name in matches else next(iter(matches), None)
-
-
-def camel_case(name: str) -> str:
-    return "".join(word.capitalize() for word in name.split("_"))
 
 
 class Translation:
@@ -108,6 +105,13 @@ class Translation:
         return {name: value for name, value in self.pir.defaults.items() if name in self.unmatched}
 
 
+def first_era(name: str, newest: Table) -> int | None:
+    """Return the major release that brought a protobuf operator, if that was after Fluid."""
+    if name in FLUID_1:
+        return None
+    return 2 if name in FLUID_2 else 3 if name in newest else None
+
+
 def defaults_table(translations: list[Translation]) -> Table:
     """Merge every era's defaults under "all", 2.6's first, and note where an era differs."""
     eras = {"1.x": FLUID_1, "3.x": describe_operators(), "2.x": FLUID_2}
@@ -122,7 +126,7 @@ def defaults_table(translations: list[Translation]) -> Table:
     table = {}
     for name, defaults in merged.items():
         common = {key: defaults[key] for key in sorted(defaults) if not is_irrelevant(name, key)}
-        entry: dict[str, Any] = {"since": 2 if name in FLUID_2 and name not in FLUID_1 else None, "all": common}
+        entry: dict[str, Any] = {"since": first_era(name, eras["3.x"]), "all": common}
         for era, operators in eras.items():
             own = operators.get(name, {}).get("defaults", {})
             entry[era] = {key: value for key, value in own.items() if common.get(key, value) != value}

@@ -128,6 +128,7 @@ RENAMES = {
     "prod": _REDUCTION,
     "psroi_pool": _REGIONS,
     "put_along_axis": "arr=Input indices=Index values=Value",
+    "range_v2": "start=Start end=End step=Step",
     "repeat_interleave": "axis=dim",
     "repeat_interleave_with_tensor_index": "repeats=RepeatsTensor axis=dim",
     "rnn": "x=Input dropout_state_in= -> dropout_state_out=DropoutState",
