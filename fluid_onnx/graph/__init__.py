@@ -1,0 +1,1 @@
+"""An ONNX graph under construction. Knows nothing of Paddle's operators."""

@@ -1,0 +1,217 @@
+"""Emits nodes: gives literals a type, folds constants, skips needless work and casts around missing kernels."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable, Hashable, Sequence
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from fluid.program import StoredTensor
+from fluid_onnx.errors import UnsupportedError
+from fluid_onnx.graph import folding
+from fluid_onnx.graph.inference import Result, infer
+from fluid_onnx.graph.kernels import carrier_for, is_exact
+from fluid_onnx.graph.protos import DTYPES, Schema, schema_for, type_number
+from fluid_onnx.graph.simplify import RESHAPES, simplify
+from fluid_onnx.graph.symbols import Symbols
+from fluid_onnx.graph.values import FLOAT32, SMALL, Deferred, Dim, DType, Graph, Node, Value
+
+FOLDED_BYTES = 256 * 1024  # a folded constant may be this large, or as large as its inputs together
+FOLDED_IN_MEMORY = 32 * 1024 * 1024  # a larger weight is only ever copied, so that memory stays flat
+DEFERRED_DEPTH = 16
+RANDOM = frozenset({"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"})
+
+
+class Builder:
+    """`builder.Relu(x)`, like any capitalised method, emits that ONNX node and returns its result."""
+
+    def __init__(self, opset: int) -> None:
+        self.opset = opset
+        self.graph = Graph()  # where nodes go now
+        self.symbols = Symbols()
+        self.origins: tuple[str, ...] = ()
+        self.warnings: dict[str, None] = {}
+        self._constants: dict[Hashable, Value] = {}
+
+    def __getattr__(self, op_type: str) -> Callable[..., Value]:
+        if not op_type[:1].isupper():
+            raise AttributeError(f"a scope has no helper '{op_type}'")
+        return lambda *inputs, **attrs: self.node(op_type, inputs, **attrs)[0]
+
+    def warn(self, message: str) -> None:
+        self.warnings[message] = None
+
+    def constant(self, data: Any, dtype: Any = None) -> Value:
+        """Without a `dtype`, Python's integers become int64 and its floats float32."""
+        with np.errstate(all="ignore"):
+            array = np.asarray(data)
+            if dtype is None and array.dtype.kind == "f" and not isinstance(data, np.ndarray | np.generic):
+                dtype = FLOAT32
+            array = array if dtype is None else array.astype(dtype, copy=False)
+        type_number(array.dtype)
+        key = (array.dtype, array.shape, array.tobytes()) if array.size <= SMALL else None
+        value = self._constants.get(key)
+        if value is None:
+            value = Value(self, array.dtype, array.shape)
+            value.data = array
+            if key:
+                self._constants[key] = value
+        return value
+
+    def stored(self, tensor: StoredTensor) -> Value:
+        type_number(tensor.dtype)
+        value = Value(self, tensor.dtype, tensor.shape)
+        value.data = tensor
+        return value
+
+    def computed(
+        self, compute: Callable[..., np.ndarray], sources: Sequence[Value], dtype: DType, shape: Sequence[Dim]
+    ) -> Value:
+        """A constant that is `compute` of the arrays of other constants. A large one waits until it is written."""
+        depth = 1 + max((s.data.depth for s in sources if isinstance(s.data, Deferred)), default=0)
+        value = Value(self, dtype, tuple(shape))
+        value.data = Deferred(compute, tuple(sources), depth)
+        if (value.size or 0) <= SMALL or depth > DEFERRED_DEPTH:
+            value = self.constant(value.load())
+        if value.hint is None and sources:
+            largest = max(sources, key=lambda source: source.nbytes)
+            value.hint = largest.name or largest.hint
+        return value
+
+    def node(self, op_type: str, inputs: Sequence[Any], outputs: int = 1, **attrs: Any) -> list[Value]:
+        """Emit an ONNX node with that many results. An input or attribute that is None is left out."""
+        attrs = {name: attr for name, attr in attrs.items() if attr is not None}
+        if op_type == "Cast":
+            attrs["to"] = DTYPES[attrs["to"]] if isinstance(attrs["to"], int) else np.dtype(attrs["to"])
+        schema = schema_for(op_type, self.opset, set(attrs))
+        values = self._typed(op_type, schema, inputs)
+        while values and values[-1] is None:
+            values.pop()
+        key = (op_type, outputs, *values, *((name, _hashable(attr)) for name, attr in attrs.items()))
+        results: list[Value] | None = None if op_type in RANDOM else self.graph.recall(key)
+        if results is None:
+            results = self.graph.made[key] = self._make(Node(op_type, values, attrs), schema, outputs)
+        return list(results)
+
+    def append(self, node: Node, results: Sequence[Result]) -> list[Value]:
+        """Add a node just as it is."""
+        node.origins = self.origins
+        node.outputs = [Value(self, dtype, shape, is_sequence=is_sequence) for dtype, shape, is_sequence in results]
+        for value in node.outputs:
+            value.node = node
+        self.graph.nodes.append(node)
+        return node.outputs
+
+    def ordered(self, order: str, x: Any, y: Any) -> Value:
+        """`x <= y` for the order "Less", `x >= y` for "Greater"."""
+        if self.opset >= 12:
+            return self.node(f"{order}OrEqual", (x, y))[0]
+        if all(operand.dtype.kind != "f" for operand in (x, y) if isinstance(operand, Value)):
+            return ~self.node(order, (y, x))[0]
+        return self.node(order, (x, y))[0] | self.Equal(x, y)  # false for NaN, as it must be
+
+    def _typed(self, op_type: str, schema: Schema, inputs: Sequence[Any]) -> list[Value | None]:
+        bound: dict[str, DType] = {}
+        for index, value in enumerate(inputs):
+            if isinstance(value, Value):
+                dtype = bound.setdefault(schema.input_parameter(index), value.dtype)
+                if dtype != value.dtype and not schema.mixed_types:
+                    raise UnsupportedError(f"{op_type} cannot mix {dtype} and {value.dtype}")
+        values: list[Value | None] = []
+        for index, value in enumerate(inputs):
+            if value is not None and not isinstance(value, Value):
+                parameter = schema.input_parameter(index)
+                allowed = schema.allowed[parameter]
+                if op_type == "Pow" and bound:  # an exponent of the base's type is what every runtime takes
+                    bound.setdefault(parameter, next(iter(bound.values())))
+                value = self.constant(value, allowed[0] if len(allowed) == 1 else bound.get(parameter))
+            values.append(value)
+        return values
+
+    def _make(self, node: Node, schema: Schema, count: int) -> list[Value]:
+        present = [(schema.input_parameter(i), value) for i, value in enumerate(node.inputs) if value is not None]
+        # Inference refuses a type that the schema lacks, so those nodes go straight to the casts.
+        if all(value.is_sequence or value.dtype in schema.allowed[parameter] for parameter, value in present):
+            results = infer(node, schema, count, self.opset, self.symbols)
+            if count == 1 and (cheaper := simplify(node, results[0][1], self)) is not None:
+                return [cheaper]
+            if present and all(value.is_const for _, value in present) and (folded := self._fold(node, results)):
+                return folded
+        carriers = {
+            parameter: (value.dtype, carrier)
+            for parameter, value in present
+            if not value.is_sequence
+            and (carrier := carrier_for(node.op_type, parameter, value.dtype, self.opset)) != value.dtype
+        }
+        return self._cast_around(node, schema, count, carriers) if carriers else self._emit(node, results)
+
+    def _emit(self, node: Node, results: list[Result]) -> list[Value]:
+        return self.append(node, results)
+
+    def _cast_around(
+        self, node: Node, schema: Schema, count: int, carriers: dict[str, tuple[DType, DType]]
+    ) -> list[Value]:
+        for dtype, carrier in carriers.values():
+            if not is_exact(dtype, carrier):
+                self.warn(f"onnxruntime has no {dtype} {node.op_type}, so it is computed in {carrier}.")
+        inputs = [
+            self.Cast(value, to=carriers[parameter][1])
+            if value is not None and (parameter := schema.input_parameter(index)) in carriers
+            else value
+            for index, value in enumerate(node.inputs)
+        ]
+        return [
+            self.Cast(value, to=carriers[parameter][0])
+            if (parameter := schema.output_parameter(index)) in carriers
+            else value
+            for index, value in enumerate(self.node(node.op_type, inputs, count, **node.attrs))
+        ]
+
+    def _fold(self, node: Node, results: list[Result]) -> list[Value] | None:
+        fold = folding.FOLDS.get(node.op_type)
+        if fold is None:
+            return None
+        sources = [value for value in node.inputs if value is not None]
+        attrs = dict(node.attrs, num_outputs=len(results)) if node.op_type == "Split" else node.attrs
+
+        def compute(*arrays: np.ndarray) -> list[np.ndarray]:
+            loaded = iter(arrays)
+            with np.errstate(all="ignore"):
+                found = fold(*(None if value is None else next(loaded) for value in node.inputs), **attrs)
+            return found if isinstance(found, list) else [found]
+
+        sizes = [Value(self, dtype, shape).size for dtype, shape, _ in results]
+        limit = max(FOLDED_BYTES, sum(source.nbytes for source in sources))
+        if None in sizes:  # the data decides the shape
+            arrays = [source.load() for source in sources]
+            if limit > FOLDED_BYTES or (node.op_type == "Range" and folding.range_length(*arrays) > limit // 8):
+                return None
+            return [self.constant(array, result[0]) for array, result in zip(compute(*arrays), results, strict=True)]
+        if node.op_type in RESHAPES and isinstance(stored := sources[0].data, StoredTensor) and sizes[0]:
+            value = self.stored(replace(stored, shape=tuple(int(dim) for dim in results[0][1] or ())))
+            value.hint = sources[0].name or sources[0].hint
+            return [value]
+        total = sum(math.prod((size or 0, result[0].itemsize)) for size, result in zip(sizes, results, strict=True))
+        if total > limit or limit > FOLDED_IN_MEMORY:
+            return None
+        values = []
+        for index, (dtype, shape, _) in enumerate(results):
+            value = self.computed(_one_of(compute, index), sources, dtype, shape or ())
+            if isinstance(value.data, Deferred) and len(results) == 1:
+                node.origins = self.origins
+                value.data = replace(value.data, node=node)
+            values.append(value)
+        return values
+
+
+def _one_of(compute: Callable[..., list[np.ndarray]], index: int) -> Callable[..., np.ndarray]:
+    return lambda *arrays: compute(*arrays)[index]
+
+
+def _hashable(attr: Any) -> Hashable:
+    if isinstance(attr, np.ndarray):
+        return attr.dtype, attr.shape, attr.tobytes()
+    return tuple(attr) if isinstance(attr, list) else attr

@@ -1,0 +1,5 @@
+"""Facts that the command line needs before anything heavy is imported."""
+
+FIRST_OPSET = 11
+DEFAULT_OPSET = 17
+LAST_OPSET = 23

@@ -1,0 +1,25 @@
+"""Wording shared by messages and summaries."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable
+
+
+def printable(text: str) -> str:
+    """Escape control characters, so that text from a model cannot drive a terminal."""
+    return "".join(c if c.isprintable() or c == "\n" else c.encode("unicode_escape").decode() for c in text)
+
+
+def byte_size(count: int) -> str:
+    for unit, size in (("GB", 10**9), ("MB", 10**6), ("kB", 10**3)):
+        if count >= size:
+            return f"{count / size:.1f} {unit}"
+    return f"{count} B"
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    """Return a sentence that offers the known names most like `name`, or nothing."""
+    import difflib
+
+    matches = difflib.get_close_matches(name, sorted(known), n=3, cutoff=0.5)
+    return f" Nearest names: {', '.join(matches)}." if matches else ""
