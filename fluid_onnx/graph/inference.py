@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable, Sequence
 
 import numpy as np
@@ -33,6 +34,8 @@ def infer(node: Node, schema: Schema, count: int, opset: int, symbols: Symbols) 
         shapes = [value.shape for value in node.inputs if value is not None and value.shape is not None]
         dtype = BOOL if node.op_type in COMPARISONS else node.input(node.op_type == "Where").dtype
         return [(dtype, symbols.broadcast(shapes) if len(shapes) == len(node.inputs) else None, False)]
+    if node.op_type == "Reshape":
+        _check_element_count(node)
     results: list[Result] = []
     rule = _RULES.get(node.op_type)
     for proto in _ask_onnx(node, schema, count, opset):
@@ -51,6 +54,18 @@ def infer(node: Node, schema: Schema, count: int, opset: int, symbols: Symbols) 
         shape = None if dims is None else tuple(unknown() if dim is None else dim for dim in dims)
         results.append((DTYPES[tensor.elem_type], shape, is_sequence))
     return results
+
+
+def _check_element_count(node: Node) -> None:
+    """ONNX's inference lets a reshape to the wrong number of elements through, and the file then fails to run."""
+    x, new = node.input(0), content(node.input(1))
+    if x.shape is None or new is None or None in new or -1 in new:
+        return
+    copied = [axis for axis, dim in enumerate(new) if dim == 0 and not node.attrs.get("allowzero")]
+    before, after = ([dim for axis, dim in enumerate(dims) if axis not in copied] for dims in (x.shape, new))
+    fixed = [[dim for dim in dims if isinstance(dim, int)] for dims in (before, after)]
+    if fixed == [before, after] and math.prod(fixed[0]) != math.prod(fixed[1]) and x.size != 0:
+        raise UnsupportedError(f"{x!r} cannot be reshaped to {new}")
 
 
 def _may_be_empty(node: Node, symbols: Symbols) -> bool:

@@ -219,15 +219,9 @@ class OpsetBuilder(SizeBuilder):
         return self.Resize(x, unused, np.array(scales, FLOAT32), **attrs)
 
     def _extreme(self, op_type: str, x: Any, y: Any) -> Value:
-        operands = [operand for operand in (x, y) if isinstance(operand, Value)]
-        # Max and Min took no integers before opset 12, and onnxruntime's compare only 32 bits of an int64.
-        if operands[0].dtype.kind == "f" or (self.opset >= 12 and operands[0].dtype != INT64):
+        dtype = (x if isinstance(x, Value) else y).dtype
+        if dtype.kind == "f" or self.opset >= 12:  # before that, Max and Min took no integers
             return self.node(op_type, (x, y))[0]
-        x, y = self.cast(x, operands[0].dtype), self.cast(y, operands[0].dtype)
-        sizes = [self._known(x), self._known(y)]
-        if x.shape in ((), (1,)) and y.shape in ((), (1,)) and x.dtype == INT64 and sizes[0] and sizes[1]:
-            size = self.calculate(op_type, sizes[0][0], sizes[1][0])
-            return self.vector([size]) if x.rank or y.rank else self.scalar(size)
         return self.Where(x > y if op_type == "Max" else x < y, x, y)
 
     def _with_axes(self, op_type: str, x: Value, axes: Sequence[int], input_since: int, **attrs: Any) -> Value:

@@ -181,11 +181,10 @@ class SizeBuilder(Builder):
         if node.op_type in _ARITHMETIC and len(known) == 2 and all(known):
             length = max(map(len, known))
             left, right = (operand * (length // len(operand)) for operand in known)
-            return [self.calculate(node.op_type, x, y, **node.attrs) for x, y in zip(left, right, strict=True)]
+            return [self._calculate(node.op_type, x, y, **node.attrs) for x, y in zip(left, right, strict=True)]
         return None
 
-    def calculate(self, op_type: str, x: Size, y: Size, **attrs: Any) -> Size:
-        """One step of arithmetic on sizes."""
+    def _calculate(self, op_type: str, x: Size, y: Size, **attrs: Any) -> Size:
         if isinstance(x, int) and isinstance(y, int):
             with np.errstate(all="ignore"):
                 return int(FOLDS[op_type](np.array(x), np.array(y), **attrs))
@@ -196,11 +195,7 @@ class SizeBuilder(Builder):
         size: Value | None = self.graph.recall(keys[dim is None])
         if size is None:
             operands: list[Value | None] = [self.vector([x]), self.vector([y])]
-            if self.opset < 12 and op_type in ("Max", "Min"):  # for integers they came in opset 12
-                picks_first = Node("Greater" if op_type == "Max" else "Less", operands, {})
-                node = Node("Where", [*self.append(picks_first, [(np.dtype(bool), (1,), False)]), *operands], {})
-            else:
-                node = Node(op_type, operands, attrs)
+            node = Node(op_type, operands, attrs)
             size = self.graph.made[keys[1]] = self._as_size(self.append(node, [(INT64, (1,), False)])[0], dim)
         return size
 

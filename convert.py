@@ -1,0 +1,9 @@
+#!/usr/bin/env python3
+"""The same as `fluid-onnx convert`."""
+
+import sys
+
+from fluid_onnx.cli import run_command
+
+if __name__ == "__main__":
+    sys.exit(run_command("convert"))

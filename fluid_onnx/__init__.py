@@ -1,0 +1,49 @@
+"""Export PaddlePaddle inference models to ONNX. The public names are listed in docs/python-api.md."""
+
+from __future__ import annotations
+
+import importlib
+from typing import TYPE_CHECKING, Any
+
+from fluid_onnx.errors import (
+    FluidOnnxError,
+    ModelError,
+    OpsetError,
+    OutputError,
+    PluginError,
+    UnsupportedError,
+    UsageError,
+    ValidationError,
+)
+
+if TYPE_CHECKING:
+    from fluid_onnx.conversion import convert
+    from fluid_onnx.result import ConversionResult
+
+__version__ = "0.1.0"
+__all__ = [
+    "ConversionResult",
+    "FluidOnnxError",
+    "ModelError",
+    "OpsetError",
+    "OutputError",
+    "PluginError",
+    "UnsupportedError",
+    "UsageError",
+    "ValidationError",
+    "convert",
+]
+
+# Imported on first use, so that `--help` does not wait for NumPy and ONNX.
+_HOMES = {
+    "ConversionResult": "result",
+    "ValidationResult": "validation",
+    "convert": "conversion",
+    "validate": "validation",
+}
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'fluid_onnx' has no attribute '{name}'")
+    return getattr(importlib.import_module(f"fluid_onnx.{_HOMES[name]}"), name)

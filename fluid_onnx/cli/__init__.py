@@ -1,0 +1,79 @@
+"""The commands. Nothing heavy is imported until one of them runs."""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import os
+import signal
+import sys
+from collections.abc import Sequence
+from types import FrameType
+
+from fluid_onnx import __version__
+from fluid_onnx.cli.common import say
+from fluid_onnx.errors import FluidOnnxError
+
+COMMANDS = {
+    "convert": "Export a PaddlePaddle inference model to ONNX.",
+    "validate": "Compare an ONNX export with real Paddle, and find the first operator that differs.",
+    "inspect": "Show what is in a model, and whether it can be converted.",
+    "ops": "List the supported operators.",
+}
+EXIT_ERROR = 2
+EXIT_INTERRUPTED = 130
+EXIT_BROKEN_PIPE = 141
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """The `fluid-onnx` command."""
+    parser = argparse.ArgumentParser(prog="fluid-onnx", description="Export PaddlePaddle models to ONNX, and prove it.")
+    _add_version(parser)
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+    for name, purpose in COMMANDS.items():
+        _set_up(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False), name)
+    return _run(parser.parse_args(argv))
+
+
+def run_command(name: str, argv: Sequence[str] | None = None) -> int:
+    """One command by itself, as convert.py and validate.py are."""
+    parser = argparse.ArgumentParser(description=COMMANDS[name], allow_abbrev=False)
+    _set_up(parser, name)
+    return _run(parser.parse_args(argv))
+
+
+def _add_version(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--version", "-v", action="version", version=f"fluid-onnx {__version__}")
+
+
+def _set_up(parser: argparse.ArgumentParser, name: str) -> None:
+    command = importlib.import_module(f"fluid_onnx.cli.{name}")
+    command.add_arguments(parser)
+    _add_version(parser)
+    parser.set_defaults(run=command.run)
+
+
+def _interrupt(number: int, frame: FrameType | None) -> None:
+    raise KeyboardInterrupt
+
+
+def _run(args: argparse.Namespace) -> int:
+    previous = signal.signal(signal.SIGTERM, _interrupt)  # so that half-written files are removed then too
+    try:
+        status: int = args.run(args)
+        sys.stdout.flush()
+        return status
+    except FluidOnnxError as error:
+        say(f"error: {error}", sys.stderr)
+        return EXIT_ERROR
+    except MemoryError:
+        say("error: out of memory. Nothing was written.", sys.stderr)
+        return EXIT_ERROR
+    except KeyboardInterrupt:
+        say("Interrupted.", sys.stderr)
+        return EXIT_INTERRUPTED
+    except BrokenPipeError:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())  # or Python complains again as it exits
+        return EXIT_BROKEN_PIPE
+    finally:
+        signal.signal(signal.SIGTERM, previous)

@@ -1,0 +1,145 @@
+"""The walk: from a program's operators to a graph."""
+
+from __future__ import annotations
+
+import re
+from collections import Counter
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass
+
+from fluid.program import Block, Operator, Program, Variable
+from fluid_onnx.bindings import Ragged
+from fluid_onnx.cut import Cut
+from fluid_onnx.dispatch import convert_operator
+from fluid_onnx.errors import FluidOnnxError, OpsetError, UnsupportedError, UsageError
+from fluid_onnx.graph.values import INT64, Dim, Model, Value
+from fluid_onnx.lod import lod_names
+from fluid_onnx.ops import node_maker
+from fluid_onnx.options import LAST_OPSET
+from fluid_onnx.progress import Progress
+from fluid_onnx.scope import Scope
+from fluid_onnx.text import nearest
+
+Shapes = Mapping[str, Sequence[Dim]]
+
+
+@dataclass
+class Converted:
+    model: Model
+    scope: Scope
+    opset_reason: str = ""  # what made the opset rise, if it did
+
+
+def all_operators(cut: Cut) -> Iterator[Operator]:
+    return Block(cut.operators).walk()
+
+
+def unsupported_operators(cut: Cut) -> Counter[str]:
+    """Count the operators without a maker, by their names in the user's file."""
+    return Counter(
+        operator.saved_type + ("" if operator.type == operator.saved_type else f" (register it as '{operator.type}')")
+        for operator in all_operators(cut)
+        if operator.type not in node_maker
+    )
+
+
+def refuse_unsupported(cut: Cut) -> None:
+    if missing := unsupported_operators(cut):
+        rows = "".join(f"\n  {name} x{count}" for name, count in missing.most_common())
+        raise UnsupportedError(
+            f"{len(missing)} unsupported operator{'s' * (len(missing) > 1)}:{rows}\n"
+            "Write a maker and load it with --plugin (see docs/adding-an-operator.md), "
+            "or export the part before it with --outputs."
+        )
+
+
+def build_at_lowest_opset(program: Program, cut: Cut, opset: int, shapes: Shapes) -> Converted:
+    """Convert at the first opset, from `opset` on, that works."""
+    reason = ""
+    while True:
+        try:
+            converted = build(program, cut, opset, shapes)
+        except OpsetError as error:
+            if not opset < error.needed <= LAST_OPSET:
+                raise UnsupportedError(f"{error} needs opset {error.needed}, which is out of range.") from error
+            opset, reason = error.needed, str(error)
+        else:
+            converted.opset_reason = reason
+            return converted
+
+
+def build(program: Program, cut: Cut, opset: int, shapes: Shapes) -> Converted:
+    scope = Scope(program, opset, convert_operator)
+    model = Model(scope.graph, opset, [], [])
+    for operator in all_operators(cut):
+        scope.names_read.update(operator.input_names())
+        scope.names_read.update(name for block in operator.blocks for name in block.results)
+    scope.names_read.update(port.variable for port in cut.outputs.values())
+    _add_inputs(model, scope, cut, shapes)
+    with Progress("Converting", len(cut.operators)) as progress:
+        for operator in cut.operators:
+            scope.run([operator])
+            progress.advance()
+    _add_outputs(model, scope, cut)
+    return Converted(model, scope)
+
+
+def _add_inputs(model: Model, scope: Scope, cut: Cut, shapes: Shapes) -> None:
+    for name, dims in shapes.items():
+        if name not in cut.inputs:
+            inputs = ", ".join(cut.inputs)
+            raise UsageError(f"--input_shape: there is no input '{name}'.{nearest(name, cut.inputs)} Inputs: {inputs}.")
+        for dim in dims:
+            if isinstance(dim, str):
+                scope.symbols.reserve(dim)
+
+    def add(name: str, value: Value) -> Value:
+        value.name = name
+        model.input_names.append(name)
+        model.graph.inputs.append(value)
+        for axis, dim in enumerate(value.dims):
+            model.graph.made.setdefault(("input", dim), (value, axis))
+        return value
+
+    for name, port in cut.inputs.items():
+        variable = scope.program.variables.get(port.declared_as) or Variable(name)
+        if variable.dtype is None or variable.kind != "tensor" or variable.dtype.kind == "c":
+            raise UnsupportedError(f"the input '{name}' is not a tensor of real numbers, so ONNX cannot take it.")
+        stem = re.sub(r"\W", "_", name)
+        dims = _input_dims(name, variable, shapes.get(name))
+        shape = [scope.symbols.fresh(f"{stem}_{axis}") if dim == -1 else dim for axis, dim in enumerate(dims)]
+        rows = add(name, Value(scope, variable.dtype, tuple(shape)))
+        lod = tuple(
+            add(lod_name, Value(scope, INT64, (scope.symbols.fresh(re.sub(r"\W", "_", lod_name)),)))
+            for lod_name in lod_names(name, variable.lod_level)
+        )
+        scope.variables[port.variable] = Ragged(rows, lod) if lod else rows
+
+
+def _input_dims(name: str, variable: Variable, asked: Sequence[Dim] | None) -> list[Dim]:
+    if variable.shape is None and asked is None:
+        raise UsageError(f"the file gives no shape for the input '{name}'. Give one with --input_shape.")
+    if asked is None:
+        dims: list[Dim] = [max(dim, -1) for dim in variable.shape or ()]
+        return [-1, *dims[1:]] if variable.lod_level and dims else dims
+    if variable.shape is not None and len(asked) != len(variable.shape):
+        raise UsageError(f"--input_shape: '{name}' has {len(variable.shape)} axes, {list(variable.shape)}, not {len(asked)}.")
+    return list(asked)
+
+
+def _add_outputs(model: Model, scope: Scope, cut: Cut) -> None:
+    offsets: dict[str, Value] = {}
+    for name, port in cut.outputs.items():
+        try:
+            value, found = scope.tensor(port.variable), scope.lookup(port.variable)
+        except FluidOnnxError as error:
+            raise type(error)(f"the output '{name}' cannot be exported: {error}") from error
+        declared = scope.program.variables.get(port.declared_as)
+        if value.shape is None and declared and declared.shape is not None:  # ONNX wants the rank of every output
+            scope.assume(value, [None] * len(declared.shape))
+        model.output_names.append(name)
+        model.graph.outputs.append(value)
+        if isinstance(found, Ragged):
+            offsets.update(zip(lod_names(name, len(found.lod)), found.lod, strict=True))
+    model.output_names += offsets
+    model.graph.outputs += offsets.values()

@@ -1,0 +1,76 @@
+"""Operators that rearrange a tensor's axes, or join and part tensors."""
+
+from __future__ import annotations
+
+from fluid_onnx.graph.opsets import normal_axis
+from fluid_onnx.makers.common import as_scalar_of_release
+from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
+
+
+@register("reshape2", "reshape", ignores={"inplace"})
+def reshape2_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "X")
+    sizes = scope.size_list(operator, "shape", "ShapeTensor", "Shape")
+    copies = [size == 0 and axis < x.rank and (x.size != 0 or scope.release < (3, 0, 0)) for axis, size in enumerate(sizes)]
+    return scope.reshape(x, [scope.dim(x, axis) if copies[axis] else size for axis, size in enumerate(sizes)])
+
+
+@register("transpose2", "transpose", ignores={"data_format"})
+def transpose2_op(operator: Operator, scope: Scope) -> Value:
+    return scope.transpose(scope.input(operator, "X"), operator.attr("axis"))
+
+
+@register("flatten2", "flatten")
+def flatten2_op(operator: Operator, scope: Scope) -> Value:
+    return scope.Flatten(scope.input(operator, "X"), axis=operator.attr("axis"))
+
+
+@register("flatten_contiguous_range")
+def flatten_contiguous_range_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "X")
+    first, last = (normal_axis(operator.attr(name), x.rank) for name in ("start_axis", "stop_axis"))
+    dims = scope.dims(x)
+    return scope.reshape(x, [*dims[:first], scope.product(dims[first : last + 1]), *dims[last + 1 :]])
+
+
+@register("squeeze2", "squeeze", limits="whether a dynamic axis is dropped follows the rank that the file declares")
+def squeeze2_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "X")
+    named = {normal_axis(axis, x.rank) for axis in scope.fixed_list(operator, "axes")} or set(range(x.rank))
+    ones = [axis for axis in named if x.rank and x.dims[axis] == 1]
+    dynamic = [axis for axis in named if x.rank and isinstance(x.dims[axis], str)]
+    declared = scope.declared(operator, "Out").shape
+    dropped = len(dynamic) if declared is None else x.rank - len(ones) - len(declared)
+    if dynamic and 0 < dropped < len(dynamic):
+        raise UnsupportedError("the rank of its result depends on dynamic sizes. Fix them with --input_shape")
+    return as_scalar_of_release(operator, scope, scope.squeeze(x, ones + (dynamic if dropped > 0 else [])))
+
+
+@register("unsqueeze2", "unsqueeze")
+def unsqueeze2_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "X")
+    is_new = [False] * x.rank
+    for axis in scope.fixed_list(operator, "axes", "AxesTensorList", "AxesTensor"):  # each counts those before it
+        is_new.insert(normal_axis(axis, len(is_new) + 1), True)
+    return scope.unsqueeze(x, [axis for axis, new in enumerate(is_new) if new])
+
+
+@register("concat")
+def concat_op(operator: Operator, scope: Scope) -> Value:
+    return scope.concat(scope.input_list(operator, "X"), scope.fixed(operator, "axis", "AxisTensor"))
+
+
+@register("stack")
+def stack_op(operator: Operator, scope: Scope) -> Value:
+    return scope.stack(scope.input_list(operator, "X"), operator.attr("axis"))
+
+
+@register("split")
+def split_op(operator: Operator, scope: Scope) -> list[Value]:
+    x, axis = scope.input(operator, "X"), scope.fixed(operator, "axis", "AxisTensor")
+    sections, count = scope.size_list(operator, "sections", "SectionsTensorList"), operator.attr("num")
+    whole: Size = scope.dim(x, axis)
+    if count > 0 and "SectionsTensorList" not in operator.inputs:
+        sections = [whole // len(operator.outputs["Out"])] * len(operator.outputs["Out"])
+    rest = whole - sum(size for size in sections if size != -1) if -1 in sections else 0
+    return scope.split(x, [rest if size == -1 else size for size in sections], axis)

@@ -1,0 +1,81 @@
+"""What a conversion reports."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from fluid_onnx.text import byte_size
+
+if TYPE_CHECKING:
+    from fluid.program import Program
+
+FORMAT_NAMES = {"fluid": "Fluid", "pdmodel": ".pdmodel", "pir": "PIR"}
+
+
+@dataclass(frozen=True)
+class TensorInfo:
+    name: str
+    dtype: str
+    shape: tuple[int | str, ...]  # a string names a dynamic size
+
+    def __str__(self) -> str:
+        return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"
+
+
+@dataclass(frozen=True)
+class ParameterBytes:
+    """Where the size goes. `read` is `unused` + `folded` + what was copied as it was."""
+
+    read: int
+    unused: int  # no output depends on them
+    folded: int  # merged into other constants, or stored in another layout or type
+    written: int  # every constant in the ONNX file
+
+    def __str__(self) -> str:
+        return ", ".join(f"{byte_size(count)} {name}" for name, count in vars(self).items())
+
+
+@dataclass(frozen=True)
+class ConversionResult:
+    path: Path
+    data_path: Path | None  # the external data file, if there is one
+    format: str  # "fluid", "pdmodel" or "pir"
+    release: str  # of the Paddle that wrote the model
+    opset: int
+    inputs: tuple[TensorInfo, ...]
+    outputs: tuple[TensorInfo, ...]
+    operators: int
+    nodes: int
+    size: int  # of the files written, in bytes
+    parameters: ParameterBytes
+    notes: tuple[str, ...]
+    warnings: tuple[str, ...]
+
+    def summary(self) -> str:
+        rows = [
+            ("Format", f"{FORMAT_NAMES[self.format]}, written by Paddle {self.release}"),
+            *labelled("Inputs", self.inputs),
+            *labelled("Outputs", self.outputs),
+            ("Graph", f"{self.operators} operators in, {self.nodes} nodes out, opset {self.opset}"),
+            ("Parameters", str(self.parameters)),
+            ("Wrote", f"{self.path} ({byte_size(self.size)})"),
+        ]
+        return "\n".join([table(rows), *self.notes])
+
+
+def describe_release(program: Program) -> str:
+    major, minor, patch = program.release
+    if not program.release_is_stated:
+        return f"{major}.x (the file does not say; judged by its operators)"
+    return f"{major}.{minor}" if program.format == "pir" else f"{major}.{minor}.{patch}"
+
+
+def labelled(label: str, items: tuple[object, ...] | list[str]) -> list[tuple[str, str]]:
+    return [("" if index else label, str(item)) for index, item in enumerate(items or ["none"])]
+
+
+def table(rows: list[tuple[str, str]]) -> str:
+    width = max(len(label) for label, _ in rows) + 2
+    return "\n".join(f"{label:{width}}{text}" for label, text in rows)

@@ -1,0 +1,99 @@
+"""Writes the ONNX file, passing weights through one at a time.
+
+A protobuf message is its fields end to end, in any order. So the weights can follow the rest of the graph as
+hand-framed fields, and never have to be inside a message in memory.
+"""
+
+from __future__ import annotations
+
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+import onnx
+
+from fluid.program import StoredTensor
+from fluid_onnx.errors import ModelError
+from fluid_onnx.files import atomic_write, atomic_writes
+from fluid_onnx.graph.values import Value
+from fluid_onnx.progress import Progress
+from fluid_onnx.serialise import Skeleton, weight_header
+
+LARGEST_MESSAGE = 2**31 - 2**20  # protobuf's limit, less room for the framing
+PAGE = 4096  # external weights start on a page, so that runtimes can map them
+CHUNK = 1 << 20
+
+
+def needs_external_data(skeleton: Skeleton) -> bool:
+    framing = sum(len(name.encode()) + 100 for name in skeleton.weights)
+    return skeleton.proto.ByteSize() + framing + _weight_bytes(skeleton) > LARGEST_MESSAGE
+
+
+def write_single_file(skeleton: Skeleton, path: Path) -> None:
+    model = onnx.ModelProto()
+    model.CopyFrom(skeleton.proto)
+    model.ClearField("graph")
+    graph = skeleton.proto.graph.SerializeToString()
+    prefixes = []
+    for name, value in skeleton.weights.items():
+        header = weight_header(name, value).SerializeToString()
+        header += _field_start(onnx.TensorProto.RAW_DATA_FIELD_NUMBER, value.nbytes)
+        prefixes.append(_field_start(onnx.GraphProto.INITIALIZER_FIELD_NUMBER, len(header) + value.nbytes) + header)
+    graph_length = len(graph) + sum(map(len, prefixes)) + _weight_bytes(skeleton)
+    with atomic_write(path) as file, Progress("Writing", _weight_bytes(skeleton)) as progress:
+        file.write(model.SerializeToString() + _field_start(onnx.ModelProto.GRAPH_FIELD_NUMBER, graph_length) + graph)
+        for prefix, value in zip(prefixes, skeleton.weights.values(), strict=True):
+            file.write(prefix)
+            _write_elements(value, file, progress)
+
+
+def write_with_external_data(skeleton: Skeleton, path: Path, data_path: Path) -> None:
+    model = onnx.ModelProto()
+    model.CopyFrom(skeleton.proto)
+    with atomic_writes([data_path, path]) as (data, file), Progress("Writing", _weight_bytes(skeleton)) as progress:
+        offset = 0
+        for name, value in skeleton.weights.items():
+            offset += data.write(bytes(-offset % PAGE))
+            tensor = weight_header(name, value)
+            tensor.data_location = onnx.TensorProto.EXTERNAL
+            for key, entry in (("location", data_path.name), ("offset", offset), ("length", value.nbytes)):
+                tensor.external_data.add(key=key, value=str(entry))
+            model.graph.initializer.append(tensor)
+            _write_elements(value, data, progress)
+            offset += value.nbytes
+        file.write(model.SerializeToString())
+
+
+def _weight_bytes(skeleton: Skeleton) -> int:
+    return sum(value.nbytes for value in skeleton.weights.values())
+
+
+def _field_start(number: int, length: int) -> bytes:
+    """The tag and the length of a length-delimited field."""
+    encoded = bytearray([number << 3 | 2])
+    while length > 0x7F:
+        encoded.append(length & 0x7F | 0x80)
+        length >>= 7
+    return bytes([*encoded, length])
+
+
+def _write_elements(value: Value, file: BinaryIO, progress: Progress) -> None:
+    if isinstance(value.data, StoredTensor):
+        _copy(value.data, file, progress)
+    else:
+        file.write(np.ascontiguousarray(value.load()).data)
+        progress.advance(value.nbytes)
+
+
+def _copy(tensor: StoredTensor, file: BinaryIO, progress: Progress) -> None:
+    buffer = memoryview(bytearray(min(CHUNK, tensor.length)))
+    with tensor.path.open("rb", buffering=0) as source:
+        source.seek(tensor.offset)
+        left = tensor.length
+        while left:
+            count = source.readinto(buffer[:left])
+            if not count:
+                raise ModelError(f"{tensor.path}: the file shrank while it was being read. Try again.")
+            file.write(buffer[:count])
+            left -= count
+            progress.advance(count)
