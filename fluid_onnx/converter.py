@@ -12,7 +12,7 @@ from fluid_onnx.bindings import Ragged
 from fluid_onnx.cut import Cut
 from fluid_onnx.dispatch import convert_operator
 from fluid_onnx.errors import FluidOnnxError, OpsetError, UnsupportedError, UsageError
-from fluid_onnx.graph.values import INT64, Dim, Model, Value
+from fluid_onnx.graph.values import INT64, Dim, Model, RankError, Value
 from fluid_onnx.lod import lod_names
 from fluid_onnx.ops import node_maker
 from fluid_onnx.options import LAST_OPSET
@@ -55,10 +55,14 @@ def refuse_unsupported(cut: Cut) -> None:
 
 def build_at_lowest_opset(program: Program, cut: Cut, opset: int, shapes: Shapes) -> Converted:
     """Convert at the first opset, from `opset` on, that works."""
-    reason = ""
+    reason, follows_declared_ranks = "", False
     while True:
         try:
-            converted = build(program, cut, opset, shapes)
+            converted = build(program, cut, opset, shapes, follows_declared_ranks)
+        except RankError:
+            if follows_declared_ranks:
+                raise
+            follows_declared_ranks = True
         except OpsetError as error:
             if not opset < error.needed <= LAST_OPSET:
                 raise UnsupportedError(f"{error} needs opset {error.needed}, which is out of range.") from error
@@ -68,8 +72,9 @@ def build_at_lowest_opset(program: Program, cut: Cut, opset: int, shapes: Shapes
             return converted
 
 
-def build(program: Program, cut: Cut, opset: int, shapes: Shapes) -> Converted:
+def build(program: Program, cut: Cut, opset: int, shapes: Shapes, follows_declared_ranks: bool) -> Converted:
     scope = Scope(program, opset, convert_operator)
+    scope.follows_declared_ranks = follows_declared_ranks
     model = Model(scope.graph, opset, [], [])
     for operator in all_operators(cut):
         scope.names_read.update(operator.input_names())
@@ -123,7 +128,9 @@ def _input_dims(name: str, variable: Variable, asked: Sequence[Dim] | None) -> l
         dims: list[Dim] = [max(dim, -1) for dim in variable.shape or ()]
         return [-1, *dims[1:]] if variable.lod_level and dims else dims
     if variable.shape is not None and len(asked) != len(variable.shape):
-        raise UsageError(f"--input_shape: '{name}' has {len(variable.shape)} axes, {list(variable.shape)}, not {len(asked)}.")
+        raise UsageError(
+            f"--input_shape: '{name}' has {len(variable.shape)} axes, {list(variable.shape)}, not {len(asked)}."
+        )
     return list(asked)
 
 

@@ -63,7 +63,9 @@ def _splice(program: Program, cut: Cut, name: str, *, is_input: bool) -> Port:
     if not found:
         if name in program.variables and program.variables[name].stored:
             raise UsageError(f"{flag}: '{name}' is a parameter, not a result of an operator. {HOW_TO_FIND_NAMES}")
-        raise UsageError(f"{flag}: no variable is named '{name}'.{nearest(name, program.variables)} {HOW_TO_FIND_NAMES}")
+        raise UsageError(
+            f"{flag}: no variable is named '{name}'.{nearest(name, program.variables)} {HOW_TO_FIND_NAMES}"
+        )
     writer, variable = found[-1]
     if writer.blocks and variable not in writer.output_names():
         raise UsageError(f"{flag}: '{name}' lives inside '{writer.saved_type}'. Cut before or after that operator.")

@@ -112,7 +112,9 @@ def _bind(operator: Operator, scope: Scope, results: Any) -> None:
         values = results[slot] if isinstance(results[slot], list | tuple) else [results[slot]]
         if len(values) != len(names):
             raise ModelError(f"it has {len(names)} variables in its output '{slot}', but gives {len(values)}")
-        bound.update((name, _binding(operator, slot, name, value, scope)) for name, value in zip(names, values, strict=True))
+        bound.update(
+            (name, _binding(operator, slot, name, value, scope)) for name, value in zip(names, values, strict=True)
+        )
     scope.variables.update(bound)
 
 
@@ -131,5 +133,9 @@ def _binding(operator: Operator, slot: str, name: str, result: Any, scope: Scope
         raise TypeError(f"a maker returns Values, not {type(value).__name__}")
     if value.name is None and (value.node or value.is_const):
         value.name = scope.program.tensor_name(operator, name)
+    if value.shape is None and scope.follows_declared_ranks and not value.is_sequence:
+        declared = scope.program.variables.get(name)
+        if declared and declared.shape is not None:
+            scope.assume(value, [None] * len(declared.shape))
     lod = result.lod if isinstance(result, Ragged) else inherited_lod(operator, slot, value, scope)
     return Ragged(value, lod) if lod else value

@@ -20,6 +20,11 @@ def inherited_lod(operator: Operator, slot: str, result: Value, scope: Scope) ->
     """The offsets of a result whose maker gave it none: those of the first input with the same rows."""
     for name in operator.input_names():
         source = scope.variables.get(name)
-        if isinstance(source, Ragged) and result.shape and source.rows.shape and result.shape[0] == source.rows.shape[0]:
+        if (
+            isinstance(source, Ragged)
+            and result.shape
+            and source.rows.shape
+            and result.shape[0] == source.rows.shape[0]
+        ):
             return source.lod
     return ()

@@ -15,7 +15,11 @@ class Names:
         self.values: dict[Value, str] = dict(zip(model.graph.inputs, model.input_names, strict=True))
         self.nodes: dict[Node, str] = {}
         self._repeats = Counter[str]()
-        passed_through = {value for value, name in zip(model.graph.outputs, model.output_names, strict=True) if self.values.get(value) == name}
+        passed_through = {
+            value
+            for value, name in zip(model.graph.outputs, model.output_names, strict=True)
+            if self.values.get(value) == name
+        }
         _own_outputs(model.graph, passed_through)
         self.values.update(zip(model.graph.outputs, model.output_names, strict=True))
         self._taken = set(self.values.values())

@@ -23,6 +23,7 @@ class Scope(ControlBuilder):
         self.parameters: dict[str, Value] = {}
         self.slots_read: set[tuple[Operator, str]] = set()
         self.names_read: set[str] = set()  # the variables that some operator reads, or the model gives
+        self.follows_declared_ranks = False  # where a rank depends on the data, and a maker cannot do without it
         self._convert = convert
 
     @property

@@ -15,7 +15,16 @@ from pathlib import Path
 TABLE = Path(__file__).resolve().parents[2] / "fluid_onnx" / "graph" / "kernels.json"
 OPSETS = range(11, 24)
 LAST_OPSET_OF_OLDEST = 19
-LETTERS = {"bool": "?", "int8": "b", "uint8": "B", "int16": "h", "int32": "i", "int64": "q", "float": "f", "double": "d"}
+LETTERS = {
+    "bool": "?",
+    "int8": "b",
+    "uint8": "B",
+    "int16": "h",
+    "int32": "i",
+    "int64": "q",
+    "float": "f",
+    "double": "d",
+}
 LIST_KERNELS = """
 import json
 from onnxruntime.capi._pybind_state import get_all_opkernel_def
@@ -29,7 +38,9 @@ FLOAT64_ONLY_IN_NAME = {"GRU", "LSTM"}  # registered for it, but they fail when 
 
 def kernels(python: str) -> dict[tuple[str, str, int], set[str]]:
     found: dict[tuple[str, str, int], set[str]] = {}
-    for name, (first, last), constraints in json.loads(subprocess.check_output([python, "-c", LIST_KERNELS])) + EXPANDED:
+    for name, (first, last), constraints in (
+        json.loads(subprocess.check_output([python, "-c", LIST_KERNELS])) + EXPANDED
+    ):
         for parameter, types in constraints.items():
             letters = {letter for word, letter in LETTERS.items() if f"tensor({word})" in types}
             letters -= {"d"} if name in FLOAT64_ONLY_IN_NAME else set()

@@ -22,7 +22,9 @@ from fluid_onnx.graph.values import FLOAT32, SMALL, Deferred, Dim, DType, Graph,
 FOLDED_BYTES = 256 * 1024  # a folded constant may be this large, or as large as its inputs together
 FOLDED_IN_MEMORY = 32 * 1024 * 1024  # a larger weight is only ever copied, so that memory stays flat
 DEFERRED_DEPTH = 16
-RANDOM = frozenset({"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"})
+RANDOM = frozenset(
+    {"Bernoulli", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
+)
 
 
 class Builder:

@@ -49,7 +49,9 @@ class ControlBuilder(OpsetBuilder):
                 raise UnsupportedError(f"one branch gives {a.dtype} where the other gives {b.dtype}")
         arms[0].outputs, arms[1].outputs = (list(side) for side in zip(*differing, strict=True))
         node = Node("If", [condition], {"then_branch": arms[0], "else_branch": arms[1]})
-        merged = iter(self.append(node, [(a.dtype, self._common(a.shape, b.shape), a.is_sequence) for a, b in differing]))
+        merged = iter(
+            self.append(node, [(a.dtype, self._common(a.shape, b.shape), a.is_sequence) for a, b in differing])
+        )
         return [a if a is b else next(merged) for a, b in pairs]
 
     def loop(
@@ -69,7 +71,9 @@ class ControlBuilder(OpsetBuilder):
         loose: set[str] = set()
         while True:
             with self.subgraph() as graph:
-                state = [Value(self, v.dtype, s, is_sequence=v.is_sequence) for v, s in zip(carried, shapes, strict=True)]
+                state = [
+                    Value(self, v.dtype, s, is_sequence=v.is_sequence) for v, s in zip(carried, shapes, strict=True)
+                ]
                 graph.inputs = [Value(self, INT64, ()), Value(self, BOOL, ()), *state]
                 step = body(graph.inputs[0], list(state))
                 proceed = graph.inputs[1] if step.proceed is None else self.scalar(step.proceed, BOOL)

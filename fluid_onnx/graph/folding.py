@@ -92,7 +92,7 @@ def _gemm(
 
 
 def _gather_elements(x: Array, indices: Array, axis: int = 0) -> Array:
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Any] = list(np.indices(indices.shape, sparse=True))
     index[axis] = indices
     return np.asarray(x[tuple(index)])
 
@@ -115,7 +115,7 @@ def _scatter(x: Array, index: tuple[Array, ...], updates: Array, reduction: str)
 
 
 def _scatter_elements(x: Array, indices: Array, updates: Array, axis: int = 0, reduction: str = "none") -> Array:
-    index = list(np.indices(indices.shape, sparse=True))
+    index: list[Any] = list(np.indices(indices.shape, sparse=True))
     index[axis] = indices
     return _scatter(x, tuple(index), updates, reduction)
 
@@ -134,8 +134,10 @@ def _range(start: Array, limit: Array, delta: Array) -> Array:
 
 
 def range_length(start: Array, limit: Array, delta: Array) -> int:
-    return max(int(-((start.item() - limit.item()) // delta.item())), 0) if start.dtype.kind == "i" else (
-        max(math.ceil((limit.item() - start.item()) / delta.item()), 0)
+    return (
+        max(int(-((start.item() - limit.item()) // delta.item())), 0)
+        if start.dtype.kind == "i"
+        else (max(math.ceil((limit.item() - start.item()) / delta.item()), 0))
     )
 
 

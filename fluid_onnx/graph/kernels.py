@@ -45,7 +45,7 @@ def carrier_for(op_type: str, parameter: str, dtype: DType, opset: int) -> DType
     if not allowed or (dtype == FLOAT16 and dtype in allowed):  # onnxruntime casts around float16 by itself
         return dtype
     rows = [row for row in _table().get(op_type, []) if row[1] == parameter and row[0] <= opset]
-    current, portable = ([np.dtype(letter) for letter in rows[-1][k]] if rows else allowed for k in (2, 3))
+    current, portable = (tuple(map(np.dtype, letters)) for letters in rows[-1][2:]) if rows else (allowed, allowed)
     exact = [dtype, *map(np.dtype, _EXACT.get(dtype.name, ()))]
     rounded = [np.dtype(name) for name in _ROUNDED.get(dtype.name, ())]
     for candidates, kernels in ((exact, portable), (exact, current), (rounded, current)):

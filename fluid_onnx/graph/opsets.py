@@ -16,7 +16,7 @@ TO_END = 2**63 - 1  # as a slice's end, and its negative going backwards
 
 
 def normal_axis(axis: int, rank: int) -> int:
-    """Count an axis from the front."""
+    """Count an axis from the front. A tensor of rank 0 counts as having one."""
     if not -max(rank, 1) <= axis < max(rank, 1):
         raise UnsupportedError(f"axis {axis} is out of range for rank {rank}")
     return int(axis) % max(rank, 1)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 from operator import mul
@@ -41,8 +42,7 @@ class SizeBuilder(Builder):
 
     def product(self, sizes: Sequence[Size]) -> Size:
         fixed = [size for size in sizes if not isinstance(size, Value)]
-        result: Size = reduce(mul, [*(size for size in sizes if isinstance(size, Value)), reduce(mul, fixed, 1)])
-        return self._settled(result)
+        return self._settled(reduce(mul, [size for size in sizes if isinstance(size, Value)], 1) * math.prod(fixed))
 
     def sizes(self, x: Value) -> list[Size]:
         """The elements of a short tensor of whole numbers, such as a shape, as sizes."""
@@ -144,7 +144,7 @@ class SizeBuilder(Builder):
         if sizes is None:
             return self.append(node, results)
         if not any(isinstance(size, Value) for size in sizes):
-            return [self.constant(np.reshape(sizes, [-1] if shape else []), dtype)]
+            return [self.constant(sizes if shape else sizes[0], dtype)]
         if shape and dtype == INT64 and (len(sizes) == 1 or node.op_type == "Concat"):
             return [self.vector(sizes)]
         value = self.append(node, results)[0]

@@ -25,6 +25,10 @@ FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("
 SMALL = 1024  # elements; a larger constant is not kept in memory if it can be had again
 
 
+class RankError(UnsupportedError):
+    """A rank is needed that only the run decides."""
+
+
 @dataclass(frozen=True)
 class Deferred:
     """A large constant that is computed from others when it is needed, so that weights never pile up in memory."""
@@ -71,7 +75,7 @@ class Value:
     def dims(self) -> Shape:
         """The shape, for code that cannot do without the rank."""
         if self.shape is None:
-            raise UnsupportedError("the rank of one of its inputs depends on the data")
+            raise RankError("the rank of one of its inputs depends on the data")
         return self.shape
 
     @property

@@ -25,7 +25,9 @@ def _product(operator: Operator, scope: Scope, transpose_x: bool, transpose_y: b
 
 @register("matmul", ignores={"Scale_x", "Scale_y", "Scale_out"})
 def matmul_op(operator: Operator, scope: Scope) -> Value:
-    return _product(operator, scope, operator.attr("transpose_X"), operator.attr("transpose_Y")) * operator.attr("alpha")
+    return _product(operator, scope, operator.attr("transpose_X"), operator.attr("transpose_Y")) * operator.attr(
+        "alpha"
+    )
 
 
 @register("matmul_v2")

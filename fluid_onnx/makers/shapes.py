@@ -11,7 +11,9 @@ from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, regis
 def reshape2_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
     sizes = scope.size_list(operator, "shape", "ShapeTensor", "Shape")
-    copies = [size == 0 and axis < x.rank and (x.size != 0 or scope.release < (3, 0, 0)) for axis, size in enumerate(sizes)]
+    copies = [
+        size == 0 and axis < x.rank and (x.size != 0 or scope.release < (3, 0, 0)) for axis, size in enumerate(sizes)
+    ]
     return scope.reshape(x, [scope.dim(x, axis) if copies[axis] else size for axis, size in enumerate(sizes)])
 
 
@@ -33,15 +35,21 @@ def flatten_contiguous_range_op(operator: Operator, scope: Scope) -> Value:
     return scope.reshape(x, [*dims[:first], scope.product(dims[first : last + 1]), *dims[last + 1 :]])
 
 
-@register("squeeze2", "squeeze", limits="whether a dynamic axis is dropped follows the rank that the file declares")
+@register("squeeze2", "squeeze", limits="a dynamic axis that it names is dropped or kept as the file declares")
 def squeeze2_op(operator: Operator, scope: Scope) -> Value:
-    x = scope.input(operator, "X")
-    named = {normal_axis(axis, x.rank) for axis in scope.fixed_list(operator, "axes")} or set(range(x.rank))
-    ones = [axis for axis in named if x.rank and x.dims[axis] == 1]
-    dynamic = [axis for axis in named if x.rank and isinstance(x.dims[axis], str)]
+    x, axes = scope.input(operator, "X"), scope.fixed_list(operator, "axes")
+    if x.rank == 0:
+        return x
+    named = {normal_axis(axis, x.rank) for axis in axes or range(x.rank)}
+    ones = [axis for axis in named if x.dims[axis] == 1]
+    dynamic = [axis for axis in named if isinstance(x.dims[axis], str)]
+    if dynamic and not axes:
+        if not scope.follows_declared_ranks:
+            return scope.Squeeze(x)
+        scope.warn("A squeeze without axes keeps its dynamic axes here, where Paddle drops those that happen to be 1.")
     declared = scope.declared(operator, "Out").shape
     dropped = len(dynamic) if declared is None else x.rank - len(ones) - len(declared)
-    if dynamic and 0 < dropped < len(dynamic):
+    if 0 < dropped < len(dynamic):
         raise UnsupportedError("the rank of its result depends on dynamic sizes. Fix them with --input_shape")
     return as_scalar_of_release(operator, scope, scope.squeeze(x, ones + (dynamic if dropped > 0 else [])))
 
