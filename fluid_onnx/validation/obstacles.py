@@ -1,0 +1,87 @@
+"""When a runtime cannot take a file: the node that stops it, and the export that gets round it."""
+
+from __future__ import annotations
+
+import re
+import shlex
+from collections.abc import Mapping
+from pathlib import Path
+
+import numpy as np
+
+from fluid.worker import WorkerError
+from fluid_onnx.errors import ValidationError
+from fluid_onnx.progress import Progress
+from fluid_onnx.validation.binding import Binding
+from fluid_onnx.validation.onnx_file import OnnxFile, describe_node, origins, reads
+from fluid_onnx.validation.runtime import Runtime
+
+_MESSAGE_LENGTH = 400
+_SOURCE_LOCATION = re.compile(r"(Exception from|Check '.*?' failed at) \S+:\d+:|\S*\.(cpp|cc|hpp|h):\d+:?")
+
+
+def explain_failure(
+    runtime: Runtime, binding: Binding, feed: Mapping[str, np.ndarray], error: WorkerError
+) -> ValidationError:
+    file = binding.file
+    shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in feed.items())
+    if error.stage == "hang":
+        return ValidationError(f"{runtime.name} hung on {file.path} with {shapes}: {error}. Raise --timeout to wait.")
+    what = {"load": "cannot load", "crash": "crashed on"}.get(error.stage, "cannot run")
+    cause = " ".join(_SOURCE_LOCATION.sub("", str(error)).split())[:_MESSAGE_LENGTH]
+    lines = [f"{runtime.name} {runtime.version()} {what} {file.path} with {shapes}: {cause}"]
+    position = first_failing_node(runtime, file, feed)
+    if position is not None:
+        node = file.model.graph.node[position]
+        made_from = f", made from Paddle's {origins(node)[0]}" if origins(node) else ""
+        lines.append(f"It stops at the node {describe_node(node)}{made_from}.")
+        if cut := _cut_before(binding, position):
+            lines.append(f"To export what comes before it, convert with: --outputs {shlex.join(cut)}")
+    if any(None in (file.input_shape(name) or [None]) for name in feed):
+        flags = " ".join(
+            "--input_shape " + shlex.quote(f"{file.renamed.get(name, name)}={','.join(map(str, feed[name].shape))}")
+            for name, source in binding.inputs.items()
+            if source.level is None and feed[name].ndim
+        )
+        if _runs(runtime, file.first_nodes(len(file.model.graph.node), feed), feed):
+            lines.append(f"It runs with fixed shapes. Convert with: {flags}")
+        elif runtime.name != "onnxruntime" and position is not None and _computes_sizes(file, position):
+            lines.append(f"The node depends on sizes that fixed shapes would fold away. Try converting with: {flags}")
+    return ValidationError("\n".join(lines))
+
+
+def first_failing_node(runtime: Runtime, file: OnnxFile, feed: Mapping[str, np.ndarray]) -> int | None:
+    """Bisect on the file's first nodes, since runtimes seldom name the one that they fail on."""
+    good, bad = 0, len(file.model.graph.node)
+    with Progress(f"Finding the node that stops {runtime.name}", bad.bit_length()) as progress:
+        while bad - good > 1:
+            middle = (good + bad) // 2
+            good, bad = (middle, bad) if _runs(runtime, file.first_nodes(middle), feed) else (good, middle)
+            progress.advance()
+    return bad - 1 if bad else None
+
+
+def _runs(runtime: Runtime, path: Path, feed: Mapping[str, np.ndarray]) -> bool:
+    try:
+        runtime.run(path, feed)
+    except WorkerError:
+        return False
+    return True
+
+
+def _computes_sizes(file: OnnxFile, position: int) -> bool:
+    return any(node.op_type == "Shape" for node in file.nodes_behind(file.model.graph.node[position].output, ())[0])
+
+
+def _cut_before(binding: Binding, position: int) -> list[str]:
+    """Paddle's names for the tensors that the failing node's operator reads."""
+    file, named = binding.file, binding.intermediates()
+    nodes = file.model.graph.node
+    origin = origins(nodes[position])[:1]
+    own = [node for node in nodes if origin and origins(node)[:1] == origin] or [nodes[position]]
+    earlier = {name for name in named if file.producers.get(name, position) < position}
+    earlier.difference_update(name for node in own for name in node.output)
+    read = {name for node in own for name in reads(node)}
+    cut = (read | file.nodes_behind(read - earlier, earlier)[1]) & earlier
+    program = binding.program
+    return [program.tensor_name(binding.operators[tap.after], tap.variable) for n, tap in named.items() if n in cut]

@@ -1,0 +1,82 @@
+"""Save the operator at fault as a tiny model of its own, for a bug report."""
+
+from __future__ import annotations
+
+import zipfile
+from collections.abc import Mapping
+from pathlib import Path
+from typing import IO
+
+import numpy as np
+
+from fluid.reference import Paddle, excerpt, write_parameters
+from fluid_onnx.errors import UsageError
+from fluid_onnx.files import atomic_write
+from fluid_onnx.validation.binding import Binding, flatten
+from fluid_onnx.validation.diagnosis import Trace
+from fluid_onnx.validation.result import Diagnosis
+from fluid_onnx.validation.summary import describe_diagnosis
+
+_TITLE = "A reproducer written by fluid-onnx"
+_MODEL_FILES = {
+    "fluid": ("__model__", "__params__"),
+    "pdmodel": ("model.pdmodel", "model.pdiparams"),
+    "pir": ("model.json", "model.pdiparams"),
+}
+_README, _ONNX = "README.txt", "model.onnx"
+
+
+def check_folder(folder: Path) -> None:
+    """Only an earlier reproducer is ever overwritten."""
+    try:
+        free = not folder.exists() or not any(folder.iterdir())
+        if free or (folder / _README).read_bytes().startswith(_TITLE.encode()):
+            return
+    except OSError:
+        pass
+    raise UsageError(f"{folder}: --reproducer needs a new or empty folder.")
+
+
+def write_reproducer(folder: Path, paddle: Paddle, binding: Binding, trace: Trace, diagnosis: Diagnosis) -> None:
+    """Raises `WorkerError` if Paddle cannot run the operator by itself."""
+    program, tensor = binding.program, diagnosis.tensor
+    assert tensor
+    variable = trace.taps[tensor].variable
+    output = tensor if program.format == "pir" else variable  # Only PIR names an output apart from its variable.
+    part = excerpt(program, {operator.index for operator in trace.suspects(tensor)}, {output: variable})
+    tapped = paddle.run(program, trace.trial.feed, part.inputs.values())[1]
+    feed = {name: tapped[tap] for name, tap in part.inputs.items()}
+    (expected,) = paddle.run_excerpt(program, part, feed)
+    fragment = binding.file.part(flatten(feed), {tensor: expected.data}) if tensor == output else None
+
+    command = "fluid-onnx validate --fluid_model . --data inputs.npz"
+    text = [_TITLE, "", *describe_diagnosis(diagnosis), ""]
+    text += [f"inputs.npz holds its inputs, and expected.npz what Paddle {paddle.version()} computes from them."]
+    text += ["The model holds this operator's weights. To convert it afresh and compare, run in this folder:"]
+    text += [f"    {command}"]
+    if fragment:
+        text += ["To compare the nodes taken from the file at fault:", f"    {command} --onnx_model {_ONNX}"]
+    with atomic_write(folder / _README) as file:
+        file.write("\n".join([*text, ""]).encode())
+    for name in {_ONNX}.union(*_MODEL_FILES.values()):
+        (folder / name).unlink(missing_ok=True)
+    program_name, params_name = _MODEL_FILES[program.format]
+    with atomic_write(folder / program_name) as file:
+        file.write(part.program)
+    if part.parameters:
+        with atomic_write(folder / params_name) as file:
+            write_parameters(program, part.parameters, file)
+    for name, tensors in (("inputs.npz", feed), ("expected.npz", {output: expected})):
+        with atomic_write(folder / name) as file:
+            _save_arrays(file, flatten(tensors))
+    if fragment:
+        with atomic_write(folder / _ONNX) as file:
+            file.write(fragment.SerializeToString())
+
+
+def _save_arrays(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
+    """As `numpy.savez_compressed`, which cannot take every name as a keyword."""
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
+        for name, array in arrays.items():
+            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
+                np.save(member, array, allow_pickle=False)
