@@ -60,8 +60,9 @@ class Binding:
                 continue
             operator = self.operators[tap.after]
             named_so = name in self.outputs or name == self.program.tensor_name(operator, tap.variable)
-            # The results of a branch that is not taken do not exist.
-            if named_so and operator.type != "conditional_block":
+            # Paddle's predictor cannot hand out complex tensors, and a branch that is not taken has no results.
+            is_complex = "complex" in str(self.program.variables[tap.variable].dtype)
+            if named_so and not is_complex and operator.type != "conditional_block":
                 found[name] = tap
         return dict(sorted(found.items(), key=lambda item: item[1].after))
 
