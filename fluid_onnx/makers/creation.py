@@ -7,7 +7,8 @@ from typing import Any
 import numpy as np
 
 from fluid_onnx.bindings import Binding
-from fluid_onnx.makers.common import ZERO_DIM_RELEASE
+from fluid_onnx.graph.values import FLOAT64, DType
+from fluid_onnx.makers.common import ZERO_DIM_RELEASE, as_scalar_of_release
 from fluid_onnx.ops import Operator, Scope, Value, register
 
 VALUE_LISTS = ("values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values")
@@ -21,7 +22,13 @@ def fill_value(operator: Operator, scope: Scope) -> Any:
     return int(text) if text.lstrip("-").isdigit() else float(text)
 
 
-@register("fill_constant", ignores={"place_type"})
+def listed_values(operator: Operator) -> list[Any]:
+    """The elements that an operator holds, in whichever attribute its release and dtype put them."""
+    given: list[list[Any]] = [values for name in VALUE_LISTS if (values := operator.attr(name, []))]
+    return given[0] if given else []
+
+
+@register("fill_constant")
 def fill_constant_op(operator: Operator, scope: Scope) -> Value:
     sizes = scope.size_list(operator, "shape", "ShapeTensor", "ShapeTensorList")
     if not sizes and scope.release < ZERO_DIM_RELEASE and scope.declared(operator, "Out").shape != ():
@@ -38,7 +45,7 @@ def fill_constant_batch_size_like_op(operator: Operator, scope: Scope) -> Value:
     return scope.full(sizes, fill_value(operator, scope), scope.dtype(operator))
 
 
-@register("fill_any_like")
+@register("fill_any_like", "fill_any")
 def fill_any_like_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
     return scope.full(scope.dims(x), scope.number(operator, "value"), scope.dtype(operator, unset=x.dtype))
@@ -46,11 +53,21 @@ def fill_any_like_op(operator: Operator, scope: Scope) -> Value:
 
 @register("assign_value")
 def assign_value_op(operator: Operator, scope: Scope) -> Value:
-    given = [values for name in VALUE_LISTS if (values := operator.attr(name, []))]
-    return scope.constant(np.reshape(given[0] if given else [], operator.attr("shape")), scope.dtype(operator))
+    return scope.constant(np.reshape(listed_values(operator), operator.attr("shape")), scope.dtype(operator))
 
 
-@register("assign")
+@register("fill_zeros_like", "fill_zeros_like2", ignores={"dtype"})
+def fill_zeros_like_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "X")
+    return scope.full(scope.dims(x), 0, x.dtype)
+
+
+@register("empty", limits="gives zeros")
+def empty_op(operator: Operator, scope: Scope) -> Value:
+    return scope.full(scope.size_list(operator, "shape", "ShapeTensor", "ShapeTensorList"), 0, scope.dtype(operator))
+
+
+@register("assign", "share_data", "memcpy", ignores={"dst_place_type"})
 def assign_op(operator: Operator, scope: Scope) -> Binding:
     return scope.bindings(operator, "X")[0]
 
@@ -70,8 +87,44 @@ def shape64_op(operator: Operator, scope: Scope) -> Value:
     return scope.Shape(scope.input(operator, "Input"))
 
 
-@register("range")
+@register("range", "range_v2")
 def range_op(operator: Operator, scope: Scope) -> Value:
     bounds = scope.inputs(operator, "Start", "End", "Step")
     dtype = scope.dtype(operator, unset=bounds[0].dtype)
     return scope.Range(*(scope.scalar(bound, dtype) for bound in bounds))
+
+
+@register("size")
+def size_op(operator: Operator, scope: Scope) -> Value:
+    return as_scalar_of_release(operator, scope, scope.Size(scope.input(operator, "Input")))
+
+
+def _evenly_spaced(operator: Operator, scope: Scope, dtype: DType) -> Value:
+    """In float64. Like Paddle, count the second half back from the end, so that the last is exact."""
+    start, stop = (scope.cast(scope.scalar(x, dtype), FLOAT64) for x in scope.inputs(operator, "Start", "Stop"))
+    count = scope.sizes(scope.input(operator, "Num"))[0]
+    places, last = scope.cast(scope.range(0, count), FLOAT64), scope.scalar(count - 1, FLOAT64)
+    step = (stop - start) / scope.maximum(last, 1)
+    in_first_half = places < scope.maximum(scope.scalar(count // 2, FLOAT64), 1)
+    return scope.Where(in_first_half, start + step * places, stop - step * (last - places))
+
+
+@register("linspace")
+def linspace_op(operator: Operator, scope: Scope) -> Value:
+    dtype = scope.dtype(operator, unset=scope.input(operator, "Start").dtype)
+    return scope.cast(_evenly_spaced(operator, scope, dtype), dtype)
+
+
+@register("logspace")
+def logspace_op(operator: Operator, scope: Scope) -> Value:
+    dtype = scope.dtype(operator)
+    base = scope.cast(scope.scalar(scope.input(operator, "Base"), dtype), FLOAT64)
+    return scope.cast(scope.Pow(base, _evenly_spaced(operator, scope, dtype)), dtype)
+
+
+@register("one_hot_v2", "one_hot", ignores={"allow_out_of_range"})
+def one_hot_v2_op(operator: Operator, scope: Scope) -> Value:
+    x, (depth,) = scope.input(operator, "X"), scope.size_list(operator, "depth", "depth_tensor")
+    labels = x if operator.type == "one_hot" else scope.unsqueeze(x, [-1])
+    # Not OneHot, which counts a negative label from the end.
+    return scope.cast(scope.Equal(labels, scope.cast(scope.range(0, depth), x.dtype)), scope.dtype(operator))

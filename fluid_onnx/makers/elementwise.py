@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
-from fluid_onnx.ops import Operator, Scope, Value, register
+import math
+from collections.abc import Callable
+from typing import Any
 
-IGNORED = {"x_data_format", "y_data_format", "Scale_x", "Scale_y", "Scale_out"}  # read by oneDNN's kernels only
+import numpy as np
+
+from fluid_onnx.makers.common import register_each
+from fluid_onnx.ops import Maker, Operator, Scope, Value, register
+
+FLOORING_RELEASE = (2, 6, 0)
+
+
+def promoted(scope: Scope, *values: Value) -> list[Value]:
+    """The values in one type: the widest of the floats among them, or else of them all."""
+    dtypes = [value.dtype for value in values]
+    dtype = np.result_type(*([dtype for dtype in dtypes if dtype.kind == "f"] or dtypes))
+    return [scope.cast(value, dtype) for value in values]
 
 
 def operands(operator: Operator, scope: Scope) -> tuple[Value, Value]:
     """X and Y, shaped so that NumPy's broadcasting lines the one of lower rank up with the other at `axis`."""
-    x, y = scope.inputs(operator, "X", "Y")
+    x, y = promoted(scope, *scope.inputs(operator, "X", "Y"))
     axis = operator.attr("axis", -1)
     if axis == -1 or x.rank == y.rank:
         return x, y
@@ -22,28 +36,105 @@ def operands(operator: Operator, scope: Scope) -> tuple[Value, Value]:
     return (x, aligned) if low is y else (aligned, y)
 
 
-@register("elementwise_add", ignores=IGNORED)
-def elementwise_add_op(operator: Operator, scope: Scope) -> Value:
-    x, y = operands(operator, scope)
-    return x | y if x.dtype == bool else x + y
+def binary(formula: Callable[[Scope, Value, Value], Value]) -> Maker:
+    return lambda operator, scope: formula(scope, *operands(operator, scope))
 
 
-@register("elementwise_sub", ignores=IGNORED)
-def elementwise_sub_op(operator: Operator, scope: Scope) -> Value:
-    x, y = operands(operator, scope)
-    return x - y
+def is_negative(scope: Scope, x: Value) -> Value:
+    """The sign bit of a float, which -0.0 has too."""
+    return x + scope.Reciprocal(x) < 0
 
 
-@register("elementwise_mul", ignores=IGNORED)
-def elementwise_mul_op(operator: Operator, scope: Scope) -> Value:
-    x, y = operands(operator, scope)
-    return x & y if x.dtype == bool else x * y
+def integer_power(x: Value, exponent: int) -> Value:
+    """By squaring, for an exponent of 1 or more. Runtimes compute Pow in floats, which rounds large integers."""
+    if exponent == 1:
+        return x
+    half = integer_power(x * x, exponent // 2)
+    return half * x if exponent % 2 else half
 
 
-@register("elementwise_div", ignores=IGNORED)
-def elementwise_div_op(operator: Operator, scope: Scope) -> Value:
-    x, y = operands(operator, scope)
-    return x / y
+def _floor_divide(scope: Scope, x: Value, y: Value) -> Value:
+    truncates = scope.release < (FLOORING_RELEASE if scope.program.release_is_stated else (2, 0, 0))
+    if x.dtype.kind != "f":
+        return x / y if truncates or (scope.is_natural(x) and scope.is_natural(y)) else (x - x % y) / y
+    # Floor(x / y) is one too many where the quotient rounds up to a whole number, as 1 / 0.1 does.
+    rest = scope.Mod(x, y, fmod=1)
+    quotient = scope.Round((x - rest) / y) - scope.cast(rest * scope.Sign(y) < 0, x.dtype)
+    return scope.Where(scope.Equal(y, 0), x / y, quotient)
+
+
+def _remainder(scope: Scope, x: Value, y: Value) -> Value:
+    if x.dtype.kind != "f":
+        truncates = scope.release < (2, 0, 0) and not (scope.is_natural(x) and scope.is_natural(y))
+        return x - x / y * y if truncates else x % y
+    rest = scope.Mod(x, y, fmod=1)
+    return scope.Where(rest * scope.Sign(y) < 0, rest + y, rest)
+
+
+def _truncate_divide(scope: Scope, x: Value, y: Value) -> Value:
+    return truncate(scope, x / y)
+
+
+def truncate(scope: Scope, x: Value) -> Value:
+    return scope.Where(x < 0, scope.Ceil(x), scope.Floor(x)) if x.dtype.kind == "f" else x
+
+
+def _power(scope: Scope, x: Value, y: Value) -> Value:
+    if x.dtype.kind != "f" and y.is_const and y.size == 1 and y.rank <= x.rank and y.load().item() > 0:
+        return integer_power(x, y.load().item())
+    return scope.Pow(x, y)
+
+
+def _skipping_nan(scope: Scope, x: Value, y: Value, is_beaten: Value) -> Value:
+    return scope.Where(is_beaten | scope.IsNaN(x) if x.dtype.kind == "f" else is_beaten, y, x)
+
+
+def _heaviside(scope: Scope, x: Value, y: Value) -> Value:
+    return scope.Where(scope.Equal(x, 0), y, scope.cast(x > 0, x.dtype))
+
+
+def _copy_sign(scope: Scope, x: Value, y: Value) -> Value:
+    if x.dtype.kind in "bu":
+        return x
+    negative = is_negative(scope, y) if y.dtype.kind == "f" else y < 0
+    return scope.Abs(x) * scope.Where(negative, scope.constant(-1, x.dtype), 1)
+
+
+def angle_of(scope: Scope, y: Value, x: Value) -> Value:
+    """The angle of the point (x, y), with C's answers for zeros and infinities."""
+    rise, run = scope.Abs(y), scope.Abs(x)
+    acute = scope.Atan(scope.Where(scope.Equal(rise, run), scope.Sign(rise), rise / run))
+    upper = scope.Where(is_negative(scope, x), math.pi - acute, acute)
+    return scope.Where(is_negative(scope, y), -upper, upper)
+
+
+register_each(
+    {
+        "elementwise_add": lambda scope, x, y: x | y if x.dtype == bool else x + y,
+        "elementwise_sub": lambda scope, x, y: x - y,
+        "elementwise_mul": lambda scope, x, y: x & y if x.dtype == bool else x * y,
+        "elementwise_div": lambda scope, x, y: x / y,
+        "elementwise_floordiv": _floor_divide,
+        "elementwise_mod": _remainder,
+        "elementwise_pow": _power,
+        "elementwise_max": lambda scope, x, y: scope.maximum(x, y),
+        "elementwise_min": lambda scope, x, y: scope.minimum(x, y),
+        "elementwise_fmax": lambda scope, x, y: _skipping_nan(scope, x, y, x < y),
+        "elementwise_fmin": lambda scope, x, y: _skipping_nan(scope, x, y, x > y),
+        "elementwise_heaviside": _heaviside,
+        "minus": lambda scope, x, y: x - y,
+        "trunc_divide": _truncate_divide,
+        "copysign": _copy_sign,
+    },
+    binary,
+)
+
+
+@register("atan2")
+def atan2_op(operator: Operator, scope: Scope) -> Value:
+    y, x = promoted(scope, *scope.inputs(operator, "X1", "X2"))
+    dtype = x.dtype if x.dtype.kind == "f" else np.float64
+    return angle_of(scope, scope.cast(y, dtype), scope.cast(x, dtype))
 
 
 @register("scale")
@@ -52,3 +143,36 @@ def scale_op(operator: Operator, scope: Scope) -> Value:
     factor = scope.cast(scope.number(operator, "scale", "ScaleTensor"), x.dtype)
     bias = scope.cast(scope.number(operator, "bias"), x.dtype)
     return x * factor + bias if operator.attr("bias_after_scale") else (x + bias) * factor
+
+
+@register("pow")
+def pow_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "X")
+    return _power(scope, x, scope.cast(scope.number(operator, "factor", "FactorTensor"), x.dtype))
+
+
+@register("clip")
+def clip_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "X")
+
+    def bound(name: str, slot: str) -> Any:
+        found = scope.number(operator, name, slot)
+        if isinstance(found, Value) or x.dtype.kind == "f":
+            return found
+        limits = np.iinfo(x.dtype)
+        return int(found) if limits.min < found < limits.max else None
+
+    return scope.clip(x, bound("min", "Min"), bound("max", "Max"))
+
+
+@register("lerp")
+def lerp_op(operator: Operator, scope: Scope) -> Value:
+    x, y, weight = promoted(scope, *scope.inputs(operator, "X", "Y", "Weight"))
+    return x + weight * (y - x)
+
+
+@register("sum")
+def sum_op(operator: Operator, scope: Scope) -> Value:
+    terms = scope.input_list(operator, "X")
+    first, *rest = [term for term in terms if term.size != 0] or terms[:1]
+    return sum(rest, first)

@@ -2,8 +2,12 @@
 
 from __future__ import annotations
 
+from functools import reduce
+
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.ops import Operator, Scope, Value, register
+
+UNSET_CROSS_AXIS = 9  # stands for the first axis of size 3
 
 
 @register("mul", ignores={"scale_x", "scale_y", "scale_out"})
@@ -23,13 +27,64 @@ def _product(operator: Operator, scope: Scope, transpose_x: bool, transpose_y: b
     return as_scalar_of_release(operator, scope, scope.MatMul(x, y))
 
 
-@register("matmul", ignores={"Scale_x", "Scale_y", "Scale_out"})
+@register("matmul")
 def matmul_op(operator: Operator, scope: Scope) -> Value:
-    return _product(operator, scope, operator.attr("transpose_X"), operator.attr("transpose_Y")) * operator.attr(
-        "alpha"
-    )
+    product = _product(operator, scope, operator.attr("transpose_X"), operator.attr("transpose_Y"))
+    return product * operator.attr("alpha")
 
 
 @register("matmul_v2")
 def matmul_v2_op(operator: Operator, scope: Scope) -> Value:
     return _product(operator, scope, operator.attr("trans_x"), operator.attr("trans_y"))
+
+
+@register("bmm")
+def bmm_op(operator: Operator, scope: Scope) -> Value:
+    return scope.MatMul(*scope.inputs(operator, "X", "Y"))
+
+
+@register("mv")
+def mv_op(operator: Operator, scope: Scope) -> Value:
+    return scope.MatMul(*scope.inputs(operator, "X", "Vec"))
+
+
+@register("dot")
+def dot_op(operator: Operator, scope: Scope) -> Value:
+    x, y = scope.inputs(operator, "X", "Y")
+    declared = scope.declared(operator, "Out").shape
+    return scope.reduce("ReduceSum", x * y, [-1], keepdims=declared is not None and len(declared) == x.rank)
+
+
+@register("addmm", "baddbmm")
+def addmm_op(operator: Operator, scope: Scope) -> Value:
+    term, x, y = scope.inputs(operator, "Input", "X", "Y")
+    alpha, beta = (operator.attr(name if name in operator.attrs else name.title()) for name in ("alpha", "beta"))
+    product = scope.MatMul(x, y) * alpha
+    return product + term * beta if beta else product
+
+
+@register("multi_dot")
+def multi_dot_op(operator: Operator, scope: Scope) -> Value:
+    return as_scalar_of_release(operator, scope, reduce(scope.MatMul, scope.input_list(operator, "X")))
+
+
+@register("kron")
+def kron_op(operator: Operator, scope: Scope) -> Value:
+    x, y = scope.inputs(operator, "X", "Y")
+    rank = max(x.rank, y.rank)
+    x, y = (scope.unsqueeze(factor, range(rank - factor.rank)) for factor in (x, y))
+    blocks = scope.unsqueeze(x, range(1, 2 * rank, 2)) * scope.unsqueeze(y, range(0, 2 * rank, 2))
+    return scope.reshape(blocks, [a * b for a, b in zip(scope.dims(x), scope.dims(y), strict=True)])
+
+
+@register("cross")
+def cross_op(operator: Operator, scope: Scope) -> Value:
+    x, y = scope.inputs(operator, "X", "Y")
+    axis = operator.attr("dim")
+    if axis == UNSET_CROSS_AXIS:
+        axis = x.dims.index(3)
+
+    def turned(vectors: Value, turns: int) -> Value:
+        return scope.Gather(vectors, [(place + turns) % 3 for place in range(3)], axis=axis)
+
+    return turned(x, 1) * turned(y, 2) - turned(x, 2) * turned(y, 1)

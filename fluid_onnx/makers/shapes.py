@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from fluid_onnx.graph.opsets import normal_axis
+from fluid_onnx.graph.opsets import TO_END, normal_axis
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
@@ -82,3 +82,27 @@ def split_op(operator: Operator, scope: Scope) -> list[Value]:
         sections = [whole // len(operator.outputs["Out"])] * len(operator.outputs["Out"])
     rest = whole - sum(size for size in sections if size != -1) if -1 in sections else 0
     return scope.split(x, [rest if size == -1 else size for size in sections], axis)
+
+
+@register("unbind", "unstack", ignores={"num"})
+def unbind_op(operator: Operator, scope: Scope) -> list[Value]:
+    x = scope.input(operator, "X")
+    axis, count = normal_axis(operator.attr("axis"), x.rank), len(operator.output_names())
+    return [as_scalar_of_release(operator, scope, scope.Gather(x, index, axis=axis)) for index in range(count)]
+
+
+def _columns(operator: Operator, scope: Scope) -> list[Value]:
+    start, length = operator.attr("start_index"), operator.attr("length")
+    end = TO_END if length < 0 or start < 0 <= start + length else start + length
+    return [scope.slice(x, [1], [start], [end]) for x in scope.input_list(operator, "X")]
+
+
+@register("partial_concat")
+def partial_concat_op(operator: Operator, scope: Scope) -> Value:
+    return scope.concat(_columns(operator, scope), 1)
+
+
+@register("partial_sum")
+def partial_sum_op(operator: Operator, scope: Scope) -> Value:
+    first, *rest = _columns(operator, scope)
+    return sum(rest, first)

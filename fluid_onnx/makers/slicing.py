@@ -1,17 +1,118 @@
-"""Slices."""
+"""Reading and writing slices."""
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
+import numpy as np
+
+from fluid_onnx.graph.inference import END
+from fluid_onnx.graph.opsets import TO_END, normal_axis
 from fluid_onnx.makers.common import as_scalar_of_release
-from fluid_onnx.ops import Operator, Scope, Value, register
+from fluid_onnx.makers.creation import listed_values
+from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
 
-@register("slice", ignores={"infer_flags"})
+class Span(NamedTuple):
+    """The part of one axis that a slice takes, in ONNX's terms."""
+
+    axis: int
+    start: Size
+    end: Size
+    step: Size
+
+
+def _spans(operator: Operator, scope: Scope, x: Value, steps_name: str | None = None) -> list[Span]:
+    def bounds(name: str) -> list[Size]:
+        return scope.size_list(operator, name, f"{name.title()}Tensor", f"{name.title()}TensorList")
+
+    axes = [normal_axis(axis, x.rank) for axis in operator.attr("axes")]
+    steps = (bounds(steps_name) if steps_name else []) or [1] * len(axes)
+    return [Span(*parts) for parts in zip(axes, bounds("starts"), bounds("ends"), steps, strict=True)]
+
+
+def _take(scope: Scope, x: Value, spans: list[Span]) -> Value:
+    return scope.slice(x, *map(list, zip(*spans, strict=True))) if spans else x  # type: ignore[arg-type]
+
+
+@register("slice", "strided_slice", ignores={"infer_flags"})
 def slice_op(operator: Operator, scope: Scope) -> Value:
-    x, axes = scope.input(operator, "Input"), operator.attr("axes")
-    starts = scope.size_list(operator, "starts", "StartsTensor", "StartsTensorList")
-    ends = scope.size_list(operator, "ends", "EndsTensor", "EndsTensorList")
-    dropped = operator.attr("decrease_axis")
-    if len(axes) == 1 and dropped == axes:
-        return as_scalar_of_release(operator, scope, scope.Gather(x, scope.scalar(starts[0]), axis=axes[0]))
-    return as_scalar_of_release(operator, scope, scope.squeeze(scope.slice(x, axes, starts, ends), dropped))
+    x = scope.input(operator, "Input")
+    spans = _spans(operator, scope, x, "strides" if operator.type == "strided_slice" else None)
+    dropped = {normal_axis(axis, x.rank) for axis in operator.attr("decrease_axis")}
+    starts = {span.axis: span.start for span in spans}
+    x = _take(scope, x, [span for span in spans if span.axis not in dropped])
+    for axis in sorted(dropped, reverse=True):
+        x = scope.Gather(x, scope.scalar(starts.get(axis, 0)), axis=axis)
+    return as_scalar_of_release(operator, scope, x)
+
+
+def _is_in_order(scope: Scope, span: Span) -> bool:
+    """Whether the span is known not to end before it starts."""
+    start, end = span.start, span.end
+    if start == 0 or (isinstance(end, int) and end >= END):
+        return True
+    return isinstance(start, int) and isinstance(end, int) and start <= end and (start < 0) == (end < 0)
+
+
+def _put(scope: Scope, x: Value, span: Span, part: Value) -> Value:
+    """Put `part` in place of a span of `x`."""
+    axis, sizes = span.axis, scope.dims(x)
+    if span.step != 1:
+        places = _take(scope, scope.range(0, sizes[axis]), [span._replace(axis=0)])
+        rows, new_rows = scope.move_axis(x, axis, 0), scope.move_axis(part, axis, 0)
+        return scope.move_axis(scope.ScatterND(rows, scope.unsqueeze(places, [1]), new_rows), 0, axis)
+    head = scope.slice(x, [axis], [0], [span.start])
+    end = span.end if _is_in_order(scope, span) else scope.dim(head, axis) + scope.dim(part, axis)
+    parts = [part] if span.start == 0 else [head, part]
+    parts += [] if isinstance(end, int) and end >= END else [scope.slice(x, [axis], [end], [TO_END])]
+    return scope.assume(scope.concat(parts, axis), sizes) if len(parts) > 1 else part
+
+
+def _assign(scope: Scope, x: Value, spans: list[Span], value: Value) -> Value:
+    if not spans:
+        return scope.expand(value, scope.dims(x))
+    return _put(scope, x, spans[0], _assign(scope, _take(scope, x, spans[:1]), spans[1:], value))
+
+
+@register("set_value", ignores={"dtype"})
+def set_value_op(operator: Operator, scope: Scope) -> Value:
+    x, value, shape = scope.input(operator, "Input"), scope.optional(operator, "ValueTensor"), operator.attr("shape")
+    listed, dropped = listed_values(operator), operator.attr("decrease_axes")
+    value = scope.constant(np.reshape(listed, shape), x.dtype) if value is None else scope.cast(value, x.dtype)
+
+    # The value broadcasts against the slice as Python indexes it: without the dropped axes, and with the new ones.
+    kept = [axis for axis in range(x.rank) if axis not in dropped]
+    indexed: list[int | None] = list(kept)
+    for place in operator.attr("none_axes"):
+        indexed.insert(place, None)
+    sizes = dict(zip(reversed(indexed), reversed(scope.dims(value)), strict=False))
+    if value.rank:
+        value = scope.reshape(value, [sizes.get(axis, 1) for axis in range(x.rank)])
+
+    spans = _spans(operator, scope, x, "steps")
+    return _assign(scope, x, [_one_element(scope, x, span) if span.axis in dropped else span for span in spans], value)
+
+
+def _one_element(scope: Scope, x: Value, span: Span) -> Span:
+    """An index of -1 may come with an end of 0."""
+    start = span.start
+    if isinstance(start, int):
+        return Span(span.axis, start, start + 1 or TO_END, 1)
+    start = start % scope.dim(x, span.axis)
+    return Span(span.axis, start, start + 1, 1)
+
+
+@register("crop_tensor", "crop")
+def crop_tensor_op(operator: Operator, scope: Scope) -> Value:
+    x, like = scope.input(operator, "X"), scope.optional(operator, "Y")
+    sizes = scope.size_list(operator, "shape", "ShapeTensor", "Shape")
+    sizes = sizes if like is None else scope.dims(like)
+    starts = scope.size_list(operator, "offsets", "OffsetsTensor", "Offsets") or [0] * x.rank
+
+    def end(start: Size, size: Size) -> Size:
+        if scope.is_natural(size):
+            return start + size
+        return scope.Where(size < 0, TO_END, start + size) if isinstance(size, Value) else TO_END
+
+    return scope.slice(x, range(x.rank), starts, list(map(end, starts, sizes)))

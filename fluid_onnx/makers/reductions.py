@@ -1,0 +1,157 @@
+"""Sums, extremes and norms over axes."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+
+from fluid_onnx.graph.opsets import normal_axis
+from fluid_onnx.graph.values import INT64
+from fluid_onnx.makers.common import as_scalar_of_release, register_each
+from fluid_onnx.makers.logic import all_of, any_of
+from fluid_onnx.ops import Maker, Operator, Scope, Value, register
+
+Reduction = Callable[[Scope, Value, list[int], bool], Value]
+
+NAN_LIMIT = "what a NaN gives is up to the runtime"
+
+
+def axes_of(operator: Operator, scope: Scope, x: Value, name: str = "dim") -> list[int]:
+    """The axes to reduce, in order. None named means all."""
+    axes = scope.fixed_list(operator, name, "AxisTensor", "AxisTensorList")
+    if operator.attr("reduce_all", False) or not axes or x.rank == 0:
+        return list(range(x.rank))
+    return sorted({normal_axis(axis, x.rank) for axis in axes})
+
+
+def count_along(scope: Scope, x: Value, axes: list[int]) -> Value:
+    return scope.scalar(scope.product([scope.dim(x, axis) for axis in axes]), x.dtype)
+
+
+def _node(op_type: str) -> Reduction:
+    return lambda scope, x, axes, keep: scope.reduce(op_type, x, axes, keep)
+
+
+def _sum(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
+    return scope.reduce("ReduceSum", x, axes, keep)
+
+
+def _product(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
+    if x.sizes is not None and x.rank == 1:
+        count = scope.product(x.sizes)
+        return scope.cast(scope.vector([count]) if keep else scope.scalar(count), x.dtype)
+    return scope.reduce("ReduceProd", x, axes, keep)
+
+
+def _mean(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
+    return scope.reduce("ReduceMean", x, axes, keep)
+
+
+def _reducing(reduction: Reduction) -> Maker:
+    def maker(operator: Operator, scope: Scope) -> Value:
+        x = scope.input(operator, "X")
+        dtype = scope.dtype(operator, "out_dtype", unset=x.dtype)
+        if reduction is _sum and x.dtype.kind != "f" and scope.declared(operator, "Out").dtype == INT64:
+            dtype = INT64  # later releases widen small integers
+        keep = operator.attr("keep_dim") or operator.attr("keepdim", False)
+        result = reduction(scope, scope.cast(x, dtype), axes_of(operator, scope, x), keep)
+        return as_scalar_of_release(operator, scope, result)
+
+    return maker
+
+
+register_each(
+    {
+        "reduce_sum": _sum,
+        "reduce_mean": _mean,
+        "reduce_prod": _product,
+        "reduce_all": all_of,
+        "reduce_any": any_of,
+        "frobenius_norm": _node("ReduceL2"),
+    },
+    _reducing,
+    ignores={"in_dtype"},
+)
+register_each(
+    {f"reduce_{a}{extreme}": _node(f"Reduce{extreme.title()}") for a in ("", "a") for extreme in ("max", "min")},
+    _reducing,
+    ignores={"in_dtype"},
+    limits=NAN_LIMIT,
+)
+
+
+def _over_everything(op_type: str) -> Maker:
+    return lambda operator, scope: as_scalar_of_release(
+        operator, scope, scope.reduce(op_type, scope.input(operator, "X"))
+    )
+
+
+register_each({"mean": "ReduceMean", "l1_norm": "ReduceL1", "squared_l2_norm": "ReduceSumSquare"}, _over_everything)
+
+
+@register("logsumexp")
+def logsumexp_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "X")
+    result = scope.reduce("ReduceLogSumExp", x, axes_of(operator, scope, x, "axis"), operator.attr("keepdim"))
+    return as_scalar_of_release(operator, scope, result)
+
+
+def _norm(scope: Scope, x: Value, order: float, axes: list[int] | None, keep: bool = False) -> Value:
+    if order in (1, 2):
+        return scope.reduce(f"ReduceL{order:.0f}", x, axes, keep)
+    if order == 0:
+        return scope.reduce("ReduceSum", scope.cast(~scope.Equal(x, 0), x.dtype), axes, keep)
+    if math.isinf(order):
+        return scope.reduce("ReduceMax" if order > 0 else "ReduceMin", scope.Abs(x), axes, keep)
+    return scope.Pow(scope.reduce("ReduceSum", scope.Pow(scope.Abs(x), order), axes, keep), 1 / order)
+
+
+@register("p_norm", ignores={"epsilon"})  # only the gradient uses it
+def p_norm_op(operator: Operator, scope: Scope) -> Value:
+    x, axis = scope.input(operator, "X"), operator.attr("axis")
+    axes = None if operator.attr("asvector") else [axis]
+    result = _norm(scope, x, operator.attr("porder"), axes, operator.attr("keepdim"))
+    return as_scalar_of_release(operator, scope, result)
+
+
+@register("dist")
+def dist_op(operator: Operator, scope: Scope) -> Value:
+    x, y = scope.inputs(operator, "X", "Y")
+    return as_scalar_of_release(operator, scope, _norm(scope, x - y, operator.attr("p"), None))
+
+
+@register("norm")
+def norm_op(operator: Operator, scope: Scope) -> dict[str, Value]:
+    x = scope.input(operator, "X")
+    length = scope.Sqrt(scope.reduce("ReduceSum", x * x, [operator.attr("axis")], True) + operator.attr("epsilon"))
+    return {"Out": x / length, "Norm": length}
+
+
+@register("clip_by_norm")
+def clip_by_norm_op(operator: Operator, scope: Scope) -> Value:
+    x, limit = scope.input(operator, "X"), operator.attr("max_norm")
+    return x * (limit / scope.maximum(_norm(scope, x, 2, None), limit))
+
+
+@register("renorm")
+def renorm_op(operator: Operator, scope: Scope) -> Value:
+    x, limit = scope.input(operator, "X"), operator.attr("max_norm")
+    others = [axis for axis in range(x.rank) if axis != normal_axis(operator.attr("axis"), x.rank)]
+    length = _norm(scope, x, operator.attr("p"), others, True)
+    return x * scope.Where(length > limit, limit / length, 1)
+
+
+def _place_of_extreme(op_type: str) -> Maker:
+    def maker(operator: Operator, scope: Scope) -> Value:
+        x, axis, keep = scope.input(operator, "X"), scope.fixed(operator, "axis"), operator.attr("keepdims")
+        if operator.attr("flatten") or x.rank == 0:
+            place = scope.node(op_type, [scope.reshape(x, [-1])], axis=0, keepdims=0)[0]
+            place = scope.reshape(place, [1] * len(scope.declared(operator, "Out").shape or ()))
+        else:
+            place = scope.node(op_type, [x], axis=normal_axis(axis, x.rank), keepdims=int(keep))[0]
+        return as_scalar_of_release(operator, scope, scope.cast(place, scope.dtype(operator, unset=INT64)))
+
+    return maker
+
+
+register_each({"arg_max": "ArgMax", "arg_min": "ArgMin"}, _place_of_extreme, limits=NAN_LIMIT)
