@@ -1,0 +1,108 @@
+"""Operators that move pixels between space and channels."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fluid_onnx.graph.opsets import TO_END
+from fluid_onnx.makers.common import in_channels_first
+from fluid_onnx.makers.windows import pad_spatial
+from fluid_onnx.ops import Operator, Scope, Value, register
+
+
+@register("pixel_shuffle")
+def pixel_shuffle_op(operator: Operator, scope: Scope) -> Value:
+    x, factor = scope.input(operator, "X"), operator.attr("upscale_factor")
+    layout = operator.attr("data_format", "NCHW")
+    return in_channels_first(scope, x, layout, lambda x: scope.DepthToSpace(x, blocksize=factor, mode="CRD"))
+
+
+@register("pixel_unshuffle")
+def pixel_unshuffle_op(operator: Operator, scope: Scope) -> Value:
+    factor = operator.attr("downscale_factor")
+
+    def unshuffle(x: Value) -> Value:
+        batch, channels, height, width = scope.dims(x)
+        blocks = scope.reshape(x, [batch, channels, height // factor, factor, width // factor, factor])
+        sizes = [batch, channels * factor**2, height // factor, width // factor]
+        return scope.reshape(scope.transpose(blocks, [0, 1, 3, 5, 2, 4]), sizes)
+
+    return in_channels_first(scope, scope.input(operator, "X"), operator.attr("data_format"), unshuffle)
+
+
+@register("space_to_depth")
+def space_to_depth_op(operator: Operator, scope: Scope) -> Value:
+    """Darknet's "reorg": it moves depth to space, then reads the memory as if it had done the opposite."""
+    x, block = scope.input(operator, "X"), operator.attr("blocksize")
+    batch, channels, height, width = scope.dims(x)
+    sizes = [batch, channels * block**2, height // block, width // block]
+    return scope.reshape(scope.DepthToSpace(x, blocksize=block), sizes)
+
+
+def _shuffle_channels(scope: Scope, x: Value, groups: int) -> Value:
+    batch, channels, *rest = scope.dims(x)
+    grouped = scope.reshape(x, [batch, groups, channels // groups, *rest])
+    return scope.reshape(scope.move_axis(grouped, 1, 2), scope.dims(x))
+
+
+@register("channel_shuffle")
+def channel_shuffle_op(operator: Operator, scope: Scope) -> Value:
+    x, groups = scope.input(operator, "X"), operator.attr("groups")
+    return in_channels_first(scope, x, operator.attr("data_format"), lambda x: _shuffle_channels(scope, x, groups))
+
+
+@register("shuffle_channel")
+def shuffle_channel_op(operator: Operator, scope: Scope) -> Value:
+    return _shuffle_channels(scope, scope.input(operator, "X"), operator.attr("group"))
+
+
+@register("temporal_shift")
+def temporal_shift_op(operator: Operator, scope: Scope) -> Value:
+    frames, ratio = operator.attr("seg_num"), operator.attr("shift_ratio")
+
+    def shift(x: Value) -> Value:
+        channels = scope.dim(x, 1)
+        shifted = scope.cast(channels, np.float32) * [ratio, 2 * ratio]
+        delayed, advanced = scope.sizes(scope.cast(shifted, np.int64))
+        clips = scope.pad(scope.reshape(x, [-1, frames, *scope.dims(x)[1:]]), [0, 1, 0, 0, 0], [0, 1, 0, 0, 0])
+        parts = [
+            scope.slice(clips, [1, 2], [start, first], [start + frames, last])
+            for start, first, last in ((0, 0, delayed), (2, delayed, advanced), (1, advanced, TO_END))
+        ]
+        return scope.reshape(scope.concat(parts, 2), scope.dims(x))
+
+    return in_channels_first(scope, scope.input(operator, "X"), operator.attr("data_format", "NCHW"), shift)
+
+
+def _patch_attributes(operator: Operator) -> list[list[int]]:
+    """The kernel, strides, dilations, and padding before and after."""
+    pads = operator.attr("paddings")
+    return [*(operator.attr(name) for name in ("kernel_sizes", "strides", "dilations")), pads[:2], pads[-2:]]
+
+
+@register("unfold")
+def unfold_op(operator: Operator, scope: Scope) -> Value:
+    x, (kernel, strides, dilations, before, after) = scope.input(operator, "X"), _patch_attributes(operator)
+    batch, channels = scope.dims(x)[:2]
+    x, counts = pad_spatial(scope, x, ([*before], [*after])), []
+    for axis in (1, 0):
+        count = (scope.dim(x, 2 + axis) - (dilations[axis] * (kernel[axis] - 1) + 1)) // strides[axis] + 1
+        offsets = np.arange(kernel[axis]).reshape(-1, 1) * dilations[axis]
+        x = scope.Gather(x, scope.range(0, count) * strides[axis] + offsets, axis=2 + axis)
+        counts.append(count)
+    patches = scope.transpose(x, [0, 1, 2, 4, 3, 5])
+    return scope.reshape(patches, [batch, channels * kernel[0] * kernel[1], -1])
+
+
+@register("fold")
+def fold_op(operator: Operator, scope: Scope) -> Value:
+    """Each place in the kernel is a channel, which a transposed convolution moves there and adds up."""
+    x, (kernel, strides, dilations, before, after) = scope.input(operator, "X"), _patch_attributes(operator)
+    sizes, area = operator.attr("output_sizes"), kernel[0] * kernel[1]
+    room = [sizes[i] + before[i] + after[i] - dilations[i] * (kernel[i] - 1) - 1 for i in (0, 1)]
+    columns = scope.reshape(x, [-1, area, *(room[i] // strides[i] + 1 for i in (0, 1))])
+    placements = np.eye(area).reshape(area, 1, *kernel)
+    extra = [room[i] % strides[i] for i in (0, 1)]
+    attrs = {"strides": strides, "dilations": dilations, "pads": before + after, "output_padding": extra}
+    image = scope.ConvTranspose(columns, placements, kernel_shape=kernel, **attrs)
+    return scope.reshape(image, [scope.dim(x, 0), scope.dim(x, 1) // area, *sizes])

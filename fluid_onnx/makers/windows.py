@@ -1,0 +1,54 @@
+"""Paddle's padding rules, which convolution and pooling share."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+
+from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value
+
+Pads = tuple[list[Size], list[Size]]  # before and after, for each spatial axis
+
+
+def spread(values: Sequence[int], count: int) -> list[int]:
+    return list(values) * count if len(values) == 1 else list(values)
+
+
+def is_same_padding(operator: Operator) -> bool:
+    return bool(operator.attr("padding_algorithm", "EXPLICIT") == "SAME")
+
+
+def window_pads(operator: Operator, scope: Scope, x: Value, kernel: Sequence[int], strides: Sequence[int]) -> Pads:
+    """The padding of a channels-first `x`. Only SAME, with a stride, on a dynamic size, is left to the run."""
+    saved, count = operator.attr("paddings"), len(kernel)
+    if is_same_padding(operator):
+        totals = [_same_total(scope, x, 2 + axis, kernel[axis], strides[axis]) for axis in range(count)]
+        return [total // 2 for total in totals], [total - total // 2 for total in totals]
+    if operator.attr("padding_algorithm", "EXPLICIT") == "VALID":
+        return [0] * count, [0] * count
+    if len(saved) == count:
+        return list(saved), list(saved)
+    if len(saved) != 2 * count:
+        raise UnsupportedError(f"it has {len(saved)} paddings for {count} axes")
+    return list(saved[::2]), list(saved[1::2])
+
+
+def _same_total(scope: Scope, x: Value, axis: int, kernel: int, stride: int) -> Size:
+    if stride == 1 or kernel == 1:
+        return kernel - 1
+    size: Size = scope.maximum(kernel - 1 - (scope.dim(x, axis) + (stride - 1)) % stride, 0)
+    return size
+
+
+def fixed_pads(pads: Pads) -> list[int] | None:
+    """As ONNX's `pads` attribute, if they are known and none is negative."""
+    known = [pad for pad in (*pads[0], *pads[1]) if isinstance(pad, int) and pad >= 0]
+    return known if len(known) == 2 * len(pads[0]) else None
+
+
+def takes_auto_pad(operator: Operator, kernel: Sequence[int], strides: Sequence[int]) -> bool:
+    """Where a stride exceeds its kernel, runtimes disagree on ONNX's SAME_UPPER."""
+    return is_same_padding(operator) and all(k >= stride for k, stride in zip(kernel, strides, strict=True))
+
+
+def pad_spatial(scope: Scope, x: Value, pads: Pads, value: float = 0) -> Value:
+    return scope.pad(x, [0, 0, *pads[0]], [0, 0, *pads[1]], value)
