@@ -48,7 +48,7 @@ def excerpt(program: Program, indices: Collection[int], outputs: dict[str, str])
     fetches = [_operator(block, "fetch", name, "fetch", column) for column, name in enumerate(outputs.values())]
     _set_operators(block, feeds + kept + fetches)
     renumbered = {old: new for new, old in enumerate([0, *inner])}
-    used = set()
+    used: set[str] = set()
     for op in (op for each in desc.blocks for op in each.ops):
         used.update(_names(op.inputs), _names(op.outputs), _attribute_variables(op))
         for attr in list(op.attrs):

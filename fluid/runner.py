@@ -109,9 +109,9 @@ def _load_in_predictor(request: Message) -> Model:
     config = inference.Config(os.path.join(request["folder"], request["program"]), params)
     config.disable_glog_info()
     config.switch_ir_optim(False)
-    # PIR runs these regardless, and they merge fetched values that are equal, so that all but one go missing.
-    config.delete_pass("common_subexpression_elimination_pass")
-    config.delete_pass("constant_folding_pass")
+    # PIR runs these regardless, and they lose or overwrite fetched values that share their origin with another.
+    for name in ("common_subexpression_elimination_pass", "constant_folding_pass", "inplace_pass"):
+        config.delete_pass(name)
     if hasattr(config, "disable_mkldnn"):
         config.disable_mkldnn()
     predictor = inference.create_predictor(config)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import contextlib
+import math
 from collections.abc import Mapping
 
 import numpy as np
@@ -17,6 +18,7 @@ from fluid_onnx.validation.binding import Binding
 from fluid_onnx.validation.compare import compare_output
 from fluid_onnx.validation.diagnosis import Trace, label
 from fluid_onnx.validation.obstacles import explain_failure
+from fluid_onnx.validation.onnx_file import origins
 from fluid_onnx.validation.options import Options
 from fluid_onnx.validation.random_inputs import RandomInputs
 from fluid_onnx.validation.reproducer import write_reproducer
@@ -158,6 +160,15 @@ class Comparison:
             if self._runtime.name != "onnxruntime" and self._right_in_onnxruntime(trial):
                 self._notes.append(f"The same file matches in onnxruntime, so the fault is {self._runtime.name}'s.")
             return diagnosis
+        failed = [output for output in runs[number].outputs if not output.passed]
+        offsets = [output.name for output in failed if self._binding.outputs[output.name].level is not None]
+        if all(output.name in offsets or math.isinf(output.absolute_error) for output in failed):
+            # Rounding explains neither these nor a wrong type, and offsets have no names along the way.
+            for name in offsets:
+                nodes = self._binding.file.nodes_behind([name], trace.taps)[0]
+                made_by = ", ".join(dict.fromkeys(origin for node in nodes for origin in origins(node)))
+                self._notes.append(f"Only offsets differ. {name} is made by {made_by or 'nodes of no operator'}.")
+            return diagnosis if diagnosis and diagnosis.kind == "tie" else None
         if trace.outputs and not notes.fitting_rtol([runs[number]]) and self._judge(trial, trace.outputs).passed:
             explanation = (
                 f"The outputs match when {self._runtime.name} has to keep every intermediate tensor, so its own "

@@ -9,6 +9,7 @@ from __future__ import annotations
 
 import contextlib
 import math
+import re
 from collections.abc import Collection, Mapping
 
 import numpy as np
@@ -30,9 +31,10 @@ _FLOAT32_ROUNDING = 2e-5
 # Long sums can pass that bound. Beside an operator that is this many times worse, such a one is not the fault.
 _DWARFED = 100
 # Operators whose result jumps when an input crosses a threshold, by a part of their type.
-_CHOICES = ("arg_m", "argsort", "top_k", "nms", "quantize", "proposals", "beam_search", "decod", "ctc_align")
-_CHOICES += ("less_", "greater_", "equal", "floor", "ceil", "round", "sign", "kthvalue", "searchsorted", "roi_pool")
-_CHOICES += ("yolo_box", "with_index", "cummax", "cummin", "elementwise_mod", "thresholded", "hard_shrink")
+_CHOICES = re.compile(
+    "arg_?m|argsort|top_?k|kthvalue|searchsorted|cumm[ai]|with_index|nms|proposals|yolo_box|roi_pool|beam_search|decod"
+    "|ctc_align|quantize|less_|greater_|equal|floor|ceil|round|^sign|elementwise_mod|remainder|thresholded|hard_?shrink"
+)
 # Runtimes approximate these to an absolute error, however small the results are.
 _SATURATING = {"sigmoid", "hard_sigmoid", "logsigmoid", "swish", "silu", "gelu", "elu", "selu", "softplus", "mish"}
 _PLUMBING = {"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze"}
@@ -93,9 +95,13 @@ class Trace:
         if not any(steps.values()):
             return None
         explanation = (
-            f"There is no jump: rounding adds up slowly over {len(steps)} tensors, and no operator adds more than "
+            f"No operator is wrong: rounding adds up slowly over {len(steps)} tensors, and none adds more than "
             f"{max(steps.values()):.1e}, which this one does."
         )
+        for name, error in self._errors.items():
+            if error > max(self._rounding, _DWARFED * self._error_before(name)):
+                explanation += f" {label(self._writer(name))} is right, but magnifies the error before it to {error:.1e}."
+                break
         return self._describe("drift", max(steps, key=steps.__getitem__), explanation)
 
     def outputs_without_ties(self) -> dict[str, np.ndarray]:
@@ -116,9 +122,7 @@ class Trace:
                     found.insert(0, operator)
                     wanted.update(operator.input_names())
         by_label = {label(operator): operator for operator in found}
-        nodes = sorted(
-            binding.file.nodes_behind([tensor], self.taps)[0][::-1], key=lambda n: n.op_type in _PLUMBING
-        )
+        nodes = sorted(binding.file.nodes_behind([tensor], self.taps)[0][::-1], key=lambda n: n.op_type in _PLUMBING)
         likeliest = next((by_label[name] for node in nodes for name in origins(node) if name in by_label), writer)
         return [likeliest, *(operator for operator in found if operator is not likeliest)]
 
@@ -166,7 +170,7 @@ class Trace:
         writer = self._writer(tensor)
         names.update([writer.type], (inner.type for block in writer.blocks for inner in block.walk()))
         truncates = writer.type == "cast" and is_exact(self.values[tensor])
-        return truncates or any(part in name for name in names for part in _CHOICES)
+        return truncates or any(map(_CHOICES.search, names))
 
     def _describe(self, kind: Kind, tensor: str, explanation: str, later: Collection[str] = ()) -> Diagnosis:
         operator, *others = self.suspects(tensor)

@@ -27,7 +27,7 @@ class Options:
     seed: int = 0
     expected_decimal: int | None = None
     rtol: float | None = None
-    input_shape: Mapping[str, Sequence[int | str | None]] | None = None
+    input_shape: Mapping[str, Sequence[int | str]] | None = None
     data: Path | None = None
     backend: str = "onnxruntime"
     timeout: float = 300
@@ -62,7 +62,7 @@ class Options:
                 if any(binding.file.renamed.get(own, own) == name for own in binding.inputs):
                     continue  # The input of a cut, whose value and shape come from Paddle.
                 raise UsageError(f"--input_shape: the model has no input '{name}'.{nearest(name, program.inputs)}")
-            chosen = [None if size is None or isinstance(size, str) or size < 0 else int(size) for size in sizes]
+            chosen = [None if isinstance(size, str) or size < 0 else int(size) for size in sizes]
             fixed = shapes.get(name, [None] * len(program.variables[name].shape or chosen))
             if (
                 0 in chosen

@@ -55,7 +55,8 @@ class RandomInputs:
     def shapes(self, sizes: Sizes) -> dict[str, list[int]]:
         """The shape of each input. A sequence has its count of sequences in place of its rows."""
         partial = {name: self._partial_shape(name, sizes.freed) for name in self._variables}
-        batch, followed = sizes.batch, {}
+        batch = sizes.batch
+        followed: dict[tuple[int, int], int] = {}
         for name, shape in partial.items():
             # A size that was pinned on one input holds for its like on the others.
             declared = self._variables[name].shape or ()
@@ -76,6 +77,13 @@ class RandomInputs:
             if name in self.sequences:
                 shapes[name][0] = min(batch, shapes[name][0])
         return shapes
+
+    def fingerprint(self, sizes: Sizes) -> str:
+        """Equal for sizes that give the same shapes and the same kind of values."""
+        style = sizes.style
+        if style == "rows" and len(self.sequences) == len(self._variables):
+            style = "plain"
+        return repr((self.shapes(sizes), style, sizes.width if self.sequences else 0))
 
     def feed(self, sizes: Sizes) -> Feed:
         random = np.random.default_rng([self._seed, sizes.batch, sizes.height, sizes.width])
@@ -161,6 +169,9 @@ class RandomInputs:
         shape = shapes[name]
         if limit := self.roles.index_limit(name):
             return random.integers(0, limit, shape)
+        if self.roles.is_index(name):  # into a tensor whose size is dynamic, and which Paddle may not check
+            others = [each for other, each in shapes.items() if other != name and not self.roles.is_index(other)]
+            return random.integers(0, min(max(others, key=len, default=[]), default=1), shape)
         if self.roles.is_length(name) or _LENGTH.search(name):
             padded = max((each for other, each in shapes.items() if other != name), key=len, default=[])
             longest = padded[1] if len(padded) > 1 and sizes.style != "minimal" else 1

@@ -17,6 +17,7 @@ _MOVERS = frozenset(
 )
 _SHIFTERS = {"elementwise_add", "elementwise_sub"}
 _DATA_SLOTS = {"X", "Y", "Input", "x", "input"}
+_INDEX_SLOTS = {"ids", "index", "indices"}
 _LENGTH_SLOTS = {"SequenceLength", "Length", "Lengths", "InputLength"}
 _DETECTORS = ("multiclass_nms", "matrix_nms", "locality_aware_nms", "retinanet_detection_output")
 
@@ -52,6 +53,9 @@ class Roles:
             if size and size > 0:
                 limits.append(max(size // 2, 1) if shifted else size)
         return min(limits, default=None)
+
+    def is_index(self, name: str) -> bool:
+        return any(slot.lower() in _INDEX_SLOTS for _, slot, _ in self._uses(name))
 
     def is_length(self, name: str) -> bool:
         uses = self._uses(name)

@@ -19,8 +19,8 @@ from fluid_onnx.validation.random_inputs import Feed, RandomInputs, Sizes, Style
 # Multiples of 32 first, which most networks take; then the heights of text lines and the sizes that fixed heads want.
 _IMAGES = [(96, 128), (64, 160), (32, 96), (48, 192), (32, 160), (48, 96)]
 _IMAGES += [(side, side) for side in (224, 256, 128, 64, 32, 28, 112, 320, 384, 416, 512, 608, 640)]
-_LENGTHS = [12, 7, 32, 64, 100, 128, 256, 512, 1600, 4000, 16000, 4, 3, 2, 1]
-_SIGNAL_LENGTHS = [100, 64, *_LENGTHS[5:11], *_LENGTHS[:3], *_LENGTHS[11:]]
+_LENGTHS = [12, 7, 24, 32, 64, 100, 128, 256, 512, 1600, 4000, 16000, 4, 3, 2, 1]
+_SIGNAL_LENGTHS = [100, 64, *sorted(_LENGTHS, key=lambda length: length < 64)]
 _MOST_CRASHES = 2
 _MOST_ELEMENTS = 1 << 24  # in a guess at the sizes
 _MISSING_OPERATOR = re.compile(r"not (been )?registered|no kernels?|kernel.*not (found|exist)", re.IGNORECASE)
@@ -76,7 +76,7 @@ def paddle_failure(paddle: Paddle, binding: Binding, feed: Feed, error: WorkerEr
             "Raise --timeout, or give smaller inputs with --batch_size, --input_shape or --data."
         )
     if error.stage == "crash":
-        said = f" It said: {summarise(error.log)}" if error.log.strip() else ""
+        said = f" It said: {summarise(error.log)}" if "Error Message Summary" in error.log else ""
         return RejectedError(
             f"Paddle crashed ({error}) on {program.path} with {shapes}. This is no fault of the export.{said}\n"
             f"Try real inputs with --data, or another Paddle. {other_paddle}"
@@ -111,22 +111,33 @@ class SizeSearch:
             if self._not_finite:
                 return [self._not_finite]
             raise ValidationError(str(self._rejections[0]))
-        sizes, small = found
-        batch = batch_size if batch_size > 1 else 2
-        others = [replace(each, style=sizes.style) for each in self._ladder(sizes.batch)]
-        shapes = self._inputs.shapes(sizes)
-        freed = [replace(each, freed=True) for each in (*others[:2], replace(sizes, batch=batch))]
-        second = self._first([each for each in (*freed, *others) if self._inputs.shapes(each) != shapes])
-        larger = [replace(sizes, batch=each) for each in (batch, 2)]
-        if len(self._inputs.sequences) > 1 and sizes.style == "plain" and "while" not in self._inputs.roles.types:
-            larger.insert(0, replace(sizes, batch=batch, style="uneven"))
-        first = self._first(larger) if sizes.batch == 1 else None
-        ordered = [found, second or first, first if second else None] if batch_size == 1 else [first or found, second]
+        sizes = found[0]
+        larger = self._first(self._larger_batches(sizes, batch_size)) if sizes.batch == 1 else None
+        other = self._first(self._other_sizes(sizes, batch_size))
+        ordered = [found, other, larger] if batch_size == 1 else [larger, None if larger and other else found, other]
         trials = [each[1] for each in ordered if each]
-        if len(trials) == 1 and trials[0] is not small:
-            trials.append(small)
         self._note_untried(trials)
+        if self._rejections and sizes.batch < batch_size and larger and larger[0].batch < batch_size:
+            self.notes.append(f"Paddle did not run a batch of {batch_size}, so one of {larger[0].batch} was used.")
         return trials
+
+    def _larger_batches(self, sizes: Sizes, batch_size: int) -> Iterator[Sizes]:
+        batch = max(batch_size, 2)
+        # Paddle's loops do not check that their sequences are equally long.
+        if len(self._inputs.sequences) > 1 and sizes.style == "plain" and "while" not in self._inputs.roles.types:
+            yield replace(sizes, batch=batch, style="uneven")
+        for each in (batch, 2):
+            yield replace(sizes, batch=each)
+            if self._inputs.sequences and sizes.style == "plain":
+                yield replace(sizes, batch=each, style="rows")
+
+    def _other_sizes(self, sizes: Sizes, batch_size: int) -> Iterator[Sizes]:
+        others = [replace(each, style=sizes.style) for each in self._ladder(sizes.batch)]
+        for each in (*others[:2], replace(sizes, batch=max(batch_size, 2))):
+            freed = replace(each, freed=True)
+            if self._inputs.shapes(freed) != self._inputs.shapes(each):
+                yield freed
+        yield from others
 
     def _ladder(self, batch: int) -> Iterator[Sizes]:
         if self._inputs.has_images:
@@ -141,7 +152,7 @@ class SizeSearch:
 
     def _first(self, guesses: Iterable[Sizes]) -> tuple[Sizes, Trial] | None:
         for sizes in guesses:
-            key = repr((self._inputs.shapes(sizes), sizes.style, sizes.width if self._inputs.sequences else 0))
+            key = self._inputs.fingerprint(sizes)
             if key in self._tried or self._crashes >= _MOST_CRASHES:
                 continue
             self._tried.add(key)
@@ -158,10 +169,11 @@ class SizeSearch:
         return None
 
     def _note_untried(self, trials: list[Trial]) -> None:
+        single = []
         for name in self._binding.inputs:
-            shapes = [trial.inputs[name].shape for trial in trials]
-            declared = self._binding.file.input_shape(name) or []
-            axes = [axis for axis, size in enumerate(declared) if not size and len({s[axis] for s in shapes}) == 1]
-            if axes and self._rejections:
-                sizes = ", ".join(f"axis {axis} = {shapes[0][axis]}" for axis in axes)
-                self.notes.append(f"Of the sizes tried for {name}, the network accepted only {sizes}.")
+            for axis, declared in enumerate(self._binding.file.input_shape(name) or []):
+                sizes = {trial.inputs[name].shape[axis] for trial in trials}
+                if not declared and len(sizes) == 1:
+                    single.append(f"{sizes.pop()} on axis {axis} of {name}")
+        if single and self._rejections:
+            self.notes.append(f"Of the sizes tried, the network accepted only {', '.join(single)}.")

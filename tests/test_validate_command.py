@@ -1,0 +1,100 @@
+"""The command: its exit status, and what it says when Paddle or the files let it down."""
+
+import json
+import os
+import sys
+from pathlib import Path
+
+import pytest
+
+import fluid_onnx
+from fluid_onnx.cli import run_command
+from tests.validating import network
+
+SAMPLE = Path(__file__).parents[1] / "extras" / "fit_a_line.inference.model"
+posix_only = pytest.mark.skipif(os.name != "posix", reason="the stand-in interpreter is a shell script")
+
+
+def validate(capsys, *arguments):
+    status = run_command("validate", list(map(str, arguments)))
+    return status, *capsys.readouterr()
+
+
+def stand_in_paddle(folder, source):
+    """Return an interpreter whose `paddle` is this source."""
+    (folder / "paddle.py").write_text(source)
+    script = folder / "python"
+    script.write_text(f'#!/bin/sh\necho a greeting\nPYTHONPATH="{folder}" exec "{sys.executable}" "$@"\n')
+    script.chmod(0o755)
+    return script
+
+
+def test_without_a_model_the_samples_are_checked(capsys):
+    status, out, err = validate(capsys, "--expected_decimal", 5)
+    assert (status, err) == (0, "")
+    assert out.count("achieves 5-decimal precision.") == len(list(SAMPLE.parent.glob("*.inference.model")))
+    assert out.endswith("\nThe exported model achieves 5-decimal precision.\n")
+
+
+def test_a_mismatch_has_status_1_and_json(tmp_path, capsys):
+    export = network("1.8.5", "convolutional", tmp_path)
+    export.scale_weight(export.operator("mul"))
+    status, out, _ = validate(capsys, "--fluid_model", export.model, "--onnx_model", export.onnx, "--json")
+    result = json.loads(out)
+    assert (status, result["passed"], result["diagnosis"]["operator"]["type"]) == (1, False, "mul")
+
+
+def test_the_function_converts_first():
+    result = fluid_onnx.validate(SAMPLE, batch_size=3, expected_decimal=4)
+    assert (result.passed, result.runs[0].inputs) == (True, {"x": (3, 13)})
+
+
+@posix_only
+@pytest.mark.parametrize(
+    ("failure", "message"),
+    [
+        ("os.kill(os.getpid(), 9)", "Paddle crashed (signal SIGKILL)"),
+        ("os._exit(3)", "Paddle crashed (exit status 3)"),
+        ("time.sleep(60)", "Paddle hung"),
+    ],
+)
+def test_paddle_s_crash_or_hang_is_paddle_s(failure, message, tmp_path, capsys):
+    source = f"import os, time\n__version__ = '3.3.1'\ndef __getattr__(name):\n    {failure}\n"
+    source = source.replace("(name):\n", "(name):\n    if name != 'inference': raise AttributeError(name)\n")
+    timeout = 2 if "sleep" in failure else 60
+    python = stand_in_paddle(tmp_path, source)
+    status, _, err = validate(capsys, "--fluid_model", SAMPLE, "--paddle_python", python, "--timeout", timeout)
+    assert status == 2
+    assert message in err
+
+
+@posix_only
+def test_a_paddle_that_is_missing_or_too_old(tmp_path, capsys):
+    python = stand_in_paddle(tmp_path, "raise ImportError('No module named paddle')")
+    assert "pip install 'fluid-onnx[validate]'" in validate(capsys, "-m", SAMPLE, "--paddle_python", python)[2]
+    assert "does not start" in validate(capsys, "-m", SAMPLE, "--paddle_python", tmp_path / "nothing")[2]
+    export = network("3", "convolutional", tmp_path)
+    python = stand_in_paddle(tmp_path, "__version__ = '2.6.2'")
+    assert "Paddle 2.6.2 cannot read" in validate(capsys, "-m", export.model, "--paddle_python", python)[2]
+
+
+@pytest.mark.parametrize(
+    ("arguments", "message"),
+    [
+        (["--onnx_model", "missing.onnx"], "Convert the model first"),
+        (["--onnx_model", SAMPLE / "fc_0.w_0"], "not an ONNX model"),
+        (["--data", "missing.npz"], "missing.npz: cannot read it"),
+        (["--batch_size", 0], "--batch_size must be 1 or more"),
+        (["--a", 2], "--a no more than --b"),
+        (["--rtol", "nan"], "--rtol must be finite"),
+    ],
+)
+def test_what_cannot_be_compared_has_status_2(arguments, message, capsys):
+    status, out, err = validate(capsys, "--fluid_model", SAMPLE, *arguments)
+    assert (status, out) == (2, "")
+    assert message in err
+
+
+def test_the_export_of_another_model_is_refused(tmp_path, capsys):
+    export = network("1.8.5", "rows_of_sequences", tmp_path)
+    assert "an export of this model" in validate(capsys, "--fluid_model", SAMPLE, "--onnx_model", export.onnx)[2]
