@@ -197,6 +197,8 @@ class Comparison:
                             f"operator another meaning than the release that wrote the model: {changed[operator]}. "
                             f"The export follows the writer.\n{how_to_get_paddle(program)}"
                         )
+            if release and release[0] != program.release[0] and not changed:
+                self._notes.append(f"{running} is not of the era that wrote the model. {how_to_get_paddle(program)}")
         if changed:
             reasons = "; ".join(dict.fromkeys(f"{op.saved_type}: {why}" for op, why in changed.items()))
             self._notes.append(

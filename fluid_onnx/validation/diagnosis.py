@@ -72,6 +72,7 @@ class Trace:
                 name, label(self._writer(name)), want.shape, self._errors.get(name), self._own_errors.get(name)
             )
             for name, want in self.values.items()
+            if name not in self._binding.file.weights or self._errors.get(name)
         ]
 
     def diagnose(self) -> Diagnosis | None:
@@ -100,7 +101,9 @@ class Trace:
         )
         for name, error in self._errors.items():
             if error > max(self._rounding, _DWARFED * self._error_before(name)):
-                explanation += f" {label(self._writer(name))} is right, but magnifies the error before it to {error:.1e}."
+                explanation += (
+                    f" {label(self._writer(name))} is right, but magnifies the error before it to {error:.1e}."
+                )
                 break
         return self._describe("drift", max(steps, key=steps.__getitem__), explanation)
 
@@ -143,7 +146,9 @@ class Trace:
 
     def _measure(self, got: Mapping[str, np.ndarray]) -> dict[str, float]:
         return {
-            name: relative_error(got[name], want, float(self._writer(name).type in _SATURATING))
+            name: math.inf
+            if got[name].dtype != want.dtype and self._rounding == _FLOAT32_ROUNDING
+            else relative_error(got[name], want, float(self._writer(name).type in _SATURATING))
             for name, want in self.values.items()
         }
 
@@ -175,10 +180,9 @@ class Trace:
     def _describe(self, kind: Kind, tensor: str, explanation: str, later: Collection[str] = ()) -> Diagnosis:
         operator, *others = self.suspects(tensor)
         nodes = self._binding.file.nodes_behind([tensor], self.taps)[0]
-        if math.isinf(self._own_errors.get(tensor, 0)):
-            explanation += (
-                f" The result differs in its shape, {list(self.values[tensor].shape)} in Paddle, or in a NaN."
-            )
+        if math.isinf(self._own_errors.get(tensor, self._errors.get(tensor, 0))):
+            want = self.values[tensor]
+            explanation += f" The result differs in a NaN, or is not {want.dtype}{list(want.shape)} as Paddle's is."
         details = OperatorDetails(
             label(operator),
             operator.saved_type or operator.type,

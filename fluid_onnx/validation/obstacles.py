@@ -26,10 +26,10 @@ def explain_failure(
     file = binding.file
     shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in feed.items())
     if error.stage == "hang":
-        return ValidationError(f"{runtime.name} hung on {file.path} with {shapes}: {error}. Raise --timeout to wait.")
+        return ValidationError(f"{runtime.name} hung on {file.name} with {shapes}: {error}. Raise --timeout to wait.")
     what = {"load": "cannot load", "crash": "crashed on"}.get(error.stage, "cannot run")
     cause = " ".join(_SOURCE_LOCATION.sub("", str(error)).split())[:_MESSAGE_LENGTH]
-    lines = [f"{runtime.name} {runtime.version()} {what} {file.path} with {shapes}: {cause}"]
+    lines = [f"{runtime.name} {runtime.version()} {what} {file.name} with {shapes}: {cause}"]
     position = first_failing_node(runtime, file, feed)
     if position is not None:
         node = file.model.graph.node[position]

@@ -22,6 +22,7 @@ _ORIGIN = re.compile(r"[\w.]+\.\d+")
 class OnnxFile:
     def __init__(self, path: Path, scratch: Path) -> None:
         self.path = path
+        self.name = "the export" if scratch in path.parents else str(path)  # for messages
         self._scratch = scratch
         self._weights_copied = False
         try:

@@ -70,6 +70,6 @@ class Options:
                 or any(a and b and a != b for a, b in zip(fixed, chosen, strict=True))
             ):
                 takes = [size or -1 for size in fixed]
-                raise UsageError(f"--input_shape: {binding.file.path} takes {given} as {takes}, not {list(sizes)}.")
+                raise UsageError(f"--input_shape: {binding.file.name} takes {given} as {takes}, not {list(sizes)}.")
             shapes[name] = [a or b for a, b in zip(fixed, chosen, strict=True)]
         return shapes

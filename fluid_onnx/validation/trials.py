@@ -47,13 +47,13 @@ def run_paddle(paddle: Paddle, binding: Binding, feed: Feed) -> Trial:
     inputs = arrays(binding.inputs, feed, tapped)
     for name in binding.inputs:
         if name not in inputs:
-            raise ValidationError(f"{binding.file.path} takes the offsets {name}, which Paddle's value does not have.")
+            raise ValidationError(f"{binding.file.name} takes the offsets {name}, which Paddle's value does not have.")
         declared, shape = binding.file.input_shape(name), inputs[name].shape
         if declared is not None and (
             len(declared) != len(shape) or any(a not in (None, b) for a, b in zip(declared, shape, strict=True))
         ):
             sizes = [size or -1 for size in declared]
-            raise RejectedError(f"{binding.file.path} takes {name} as {sizes}, and these inputs make it {list(shape)}.")
+            raise RejectedError(f"{binding.file.name} takes {name} as {sizes}, and these inputs make it {list(shape)}.")
     sequences = [
         name for name, source in binding.outputs.items() if source.value in outputs and outputs[source.value].lod
     ]
