@@ -7,11 +7,15 @@ from typing import Any
 import numpy as np
 
 from fluid_onnx.bindings import Binding
-from fluid_onnx.graph.values import FLOAT64, DType
+from fluid_onnx.graph.values import FLOAT64, INT64, DType
 from fluid_onnx.makers.common import ZERO_DIM_RELEASE, as_scalar_of_release
-from fluid_onnx.ops import Operator, Scope, Value, register
+from fluid_onnx.makers.complex_numbers import Complex, part_type
+from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
 VALUE_LISTS = ("values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values")
+PRINT_OPTIONS = {"first_n", "message", "summarize", "is_forward", "print_phase"} | {
+    f"print_tensor_{part}" for part in ("name", "type", "shape", "layout", "lod")
+}
 
 
 def fill_value(operator: Operator, scope: Scope) -> Any:
@@ -28,32 +32,47 @@ def listed_values(operator: Operator) -> list[Any]:
     return given[0] if given else []
 
 
+def _filled(scope: Scope, sizes: list[Size], value: Any, dtype: DType) -> Value | Complex:
+    if dtype.kind != "c":
+        return scope.full(sizes, value, dtype)
+    parts = (value, 0) if isinstance(value, Value) else (value.real, value.imag)
+    return Complex(*(scope.full(sizes, part, part_type(dtype)) for part in parts))
+
+
 @register("fill_constant")
-def fill_constant_op(operator: Operator, scope: Scope) -> Value:
+def fill_constant_op(operator: Operator, scope: Scope) -> Value | Complex:
     sizes = scope.size_list(operator, "shape", "ShapeTensor", "ShapeTensorList")
     if not sizes and scope.release < ZERO_DIM_RELEASE and scope.declared(operator, "Out").shape != ():
         sizes = [1]
-    return scope.full(sizes, fill_value(operator, scope), scope.dtype(operator))
+    return _filled(scope, sizes, fill_value(operator, scope), scope.dtype(operator))
 
 
-@register("fill_constant_batch_size_like")
-def fill_constant_batch_size_like_op(operator: Operator, scope: Scope) -> Value:
+def batch_like_sizes(operator: Operator, scope: Scope) -> list[Size]:
     like, lod = scope.input(operator, "Input"), scope.lod(operator, "Input")
     sizes, axis = scope.size_list(operator, "shape"), operator.attr("input_dim_idx")
     count = scope.dim(lod[-1], 0) - 1 if lod and axis == 0 else scope.dim(like, axis)
     sizes[operator.attr("output_dim_idx")] = count
-    return scope.full(sizes, fill_value(operator, scope), scope.dtype(operator))
+    return sizes
+
+
+@register("fill_constant_batch_size_like")
+def fill_constant_batch_size_like_op(operator: Operator, scope: Scope) -> Value:
+    return scope.full(batch_like_sizes(operator, scope), fill_value(operator, scope), scope.dtype(operator))
 
 
 @register("fill_any_like", "fill_any")
-def fill_any_like_op(operator: Operator, scope: Scope) -> Value:
+def fill_any_like_op(operator: Operator, scope: Scope) -> Value | Complex:
     x = scope.input(operator, "X")
-    return scope.full(scope.dims(x), scope.number(operator, "value"), scope.dtype(operator, unset=x.dtype))
+    return _filled(scope, scope.dims(x), scope.number(operator, "value"), scope.dtype(operator, unset=x.dtype))
 
 
 @register("assign_value")
-def assign_value_op(operator: Operator, scope: Scope) -> Value:
-    return scope.constant(np.reshape(listed_values(operator), operator.attr("shape")), scope.dtype(operator))
+def assign_value_op(operator: Operator, scope: Scope) -> Value | Complex:
+    dtype = scope.dtype(operator)
+    values = np.reshape(listed_values(operator), operator.attr("shape"))
+    if dtype.kind == "c":
+        return Complex(*(scope.constant(part, part_type(dtype)) for part in (values.real, values.imag)))
+    return scope.constant(values, dtype)
 
 
 @register("fill_zeros_like", "fill_zeros_like2", ignores={"dtype"})
@@ -73,8 +92,14 @@ def assign_op(operator: Operator, scope: Scope) -> Binding:
 
 
 @register("cast", ignores={"in_dtype"})
-def cast_op(operator: Operator, scope: Scope) -> Value:
-    return scope.cast(scope.input(operator, "X"), scope.dtype(operator, "out_dtype"))
+def cast_op(operator: Operator, scope: Scope) -> Value | Complex:
+    x, dtype = scope.input(operator, "X"), scope.dtype(operator, "out_dtype")
+    return Complex.of_real(scope.cast(x, part_type(dtype))) if dtype.kind == "c" else scope.cast(x, dtype)
+
+
+@register("print", ignores=PRINT_OPTIONS, limits="prints nothing")
+def print_op(operator: Operator, scope: Scope) -> Binding:
+    return scope.bindings(operator, "In")[0]
 
 
 @register("shape")
@@ -90,8 +115,12 @@ def shape64_op(operator: Operator, scope: Scope) -> Value:
 @register("range", "range_v2")
 def range_op(operator: Operator, scope: Scope) -> Value:
     bounds = scope.inputs(operator, "Start", "End", "Step")
-    dtype = scope.dtype(operator, unset=bounds[0].dtype)
-    return scope.Range(*(scope.scalar(bound, dtype) for bound in bounds))
+    dtype = scope.dtype(operator) if scope.program.format == "pir" else bounds[0].dtype
+    operator.attr("dtype")  # in protobuf it is a default that no kernel reads
+    if all(bound.dtype.kind != "f" for bound in bounds) and operator.type == "range":
+        return scope.cast(scope.Range(*(scope.scalar(bound, INT64) for bound in bounds)), dtype)
+    start, end, step = (scope.scalar(bound, dtype) for bound in bounds)
+    return scope.Range(start, end, step)
 
 
 @register("size")

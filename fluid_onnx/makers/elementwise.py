@@ -4,12 +4,15 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
-from typing import Any
+from operator import mul
+from typing import Any, TypeVar
 
 import numpy as np
 
 from fluid_onnx.makers.common import register_each
 from fluid_onnx.ops import Maker, Operator, Scope, Value, register
+
+T = TypeVar("T")
 
 FLOORING_RELEASE = (2, 6, 0)
 
@@ -45,12 +48,12 @@ def is_negative(scope: Scope, x: Value) -> Value:
     return x + scope.Reciprocal(x) < 0
 
 
-def integer_power(x: Value, exponent: int) -> Value:
+def integer_power(x: T, exponent: int, times: Callable[[T, T], T] = mul) -> T:
     """By squaring, for an exponent of 1 or more. Runtimes compute Pow in floats, which rounds large integers."""
     if exponent == 1:
         return x
-    half = integer_power(x * x, exponent // 2)
-    return half * x if exponent % 2 else half
+    half = integer_power(times(x, x), exponent // 2, times)
+    return times(half, x) if exponent % 2 else half
 
 
 def _floor_divide(scope: Scope, x: Value, y: Value) -> Value:

@@ -5,12 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
-from fluid_onnx.graph.values import BOOL, INT32
+import numpy as np
+
+from fluid_onnx.graph.values import BOOL, FLOAT16, INT32, SMALL
 from fluid_onnx.makers.common import as_scalar_of_release, register_each
 from fluid_onnx.makers.elementwise import binary, promoted
 from fluid_onnx.ops import Maker, Operator, Scope, Value, register
 
 Test = Callable[[Scope, Value], Value]
+
+TIGHT_EQUALITY_RELEASE = (3, 1, 0)
 
 
 def any_of(scope: Scope, x: Value, axes: list[int] | None = None, keepdims: bool = False) -> Value:
@@ -23,7 +27,22 @@ def all_of(scope: Scope, x: Value, axes: list[int] | None = None, keepdims: bool
 
 
 def _equal(scope: Scope, x: Value, y: Value) -> Value:
-    return scope.Equal(x, y)
+    """Paddle takes floats as equal if they differ by less than a margin, which only tiny ones can."""
+    if x.dtype.kind != "f" or x.dtype == FLOAT16 or x is y or all(map(_is_whole, (x, y))):
+        return scope.Equal(x, y)
+    margin = 1e-15 if scope.release >= TIGHT_EQUALITY_RELEASE else 1e-8
+    known = next((abs(side.load()) for side in (y, x) if side.is_const and (side.size or 0) <= SMALL), None)
+    if known is not None and (known * np.finfo(x.dtype).epsneg >= margin).all():
+        return scope.Equal(x, y)
+    is_near = scope.Abs(x - y) < margin
+    return is_near if known is not None and np.isfinite(known).all() else is_near | scope.Equal(x, y)
+
+
+def _is_whole(x: Value) -> bool:
+    if x.is_const:
+        return (x.size or 0) <= SMALL and bool((x.load() == np.floor(x.load())).all())
+    cast = x.made_by("Cast")
+    return cast is not None and cast.input(0).dtype.kind != "f"
 
 
 register_each(

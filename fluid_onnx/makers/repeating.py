@@ -51,10 +51,10 @@ def expand_as_op(operator: Operator, scope: Scope) -> Value:
     return _tile(scope, x, [new // old for new, old in zip(scope.dims(like), scope.dims(x), strict=True)])
 
 
-def broadcast_sizes(scope: Scope, values: list[Value]) -> list[Size]:
-    """The sizes that the values broadcast to."""
+def broadcast_sizes(scope: Scope, values: list[Value], skipped: int = 0) -> list[Size]:
+    """The sizes that the values broadcast to, without the last `skipped` axes."""
     sizes: list[Size] = []
-    for axis in range(-max(value.rank for value in values), 0):
+    for axis in range(-max(value.rank for value in values), -skipped):
         found = dict.fromkeys(scope.dim(value, axis) for value in values if value.rank >= -axis)
         fixed = [size for size in found if isinstance(size, int) and size != 1]
         size, *others = fixed[:1] or [size for size in found if isinstance(size, Value)] or [1]

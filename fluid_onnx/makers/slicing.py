@@ -12,6 +12,8 @@ from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.creation import listed_values
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
+PYTHON_SLICES_RELEASE = (3, 0, 0)
+
 
 class Span(NamedTuple):
     """The part of one axis that a slice takes, in ONNX's terms."""
@@ -28,11 +30,32 @@ def _spans(operator: Operator, scope: Scope, x: Value, steps_name: str | None = 
 
     axes = [normal_axis(axis, x.rank) for axis in operator.attr("axes")]
     steps = (bounds(steps_name) if steps_name else []) or [1] * len(axes)
-    return [Span(*parts) for parts in zip(axes, bounds("starts"), bounds("ends"), steps, strict=True)]
+    spans = [Span(*parts) for parts in zip(axes, bounds("starts"), bounds("ends"), steps, strict=True)]
+    return [span if scope.is_natural(span.step) else _backwards(operator, scope, x, span) for span in spans]
+
+
+def _backwards(operator: Operator, scope: Scope, x: Value, span: Span) -> Span:
+    """Mend the end of a span whose step is or may be negative, where its release reads it otherwise than ONNX."""
+    start, end, step = (scope.vector([bound]) for bound in span[1:])
+    first = -scope.vector([scope.dim(x, span.axis)])
+    if scope.release >= PYTHON_SLICES_RELEASE:
+        # From before the first element there is nothing to take.
+        mended = end if span.start == -1 or scope.is_natural(start) else scope.Where(start < first, 0, end)
+    else:
+        # Counting from the back, only set_value can get past the first element.
+        mended = end if operator.type == "set_value" or scope.is_natural(end) else scope.maximum(end, first)
+        if scope.release >= (2, 0, 0):
+            mended = scope.Where(scope.Equal(end, -1), -TO_END, mended)
+    if isinstance(span.end, int) and span.end >= END:  # onnxruntime would go all the way back
+        mended = scope.vector([END - 1])
+    return span._replace(end=scope.sizes(scope.Where(step < 0, mended, end))[0])
 
 
 def _take(scope: Scope, x: Value, spans: list[Span]) -> Value:
-    return scope.slice(x, *map(list, zip(*spans, strict=True))) if spans else x  # type: ignore[arg-type]
+    if not spans:
+        return x
+    axes, starts, ends, steps = zip(*spans, strict=True)
+    return scope.slice(x, axes, starts, ends, steps)
 
 
 @register("slice", "strided_slice", ignores={"infer_flags"})
@@ -116,3 +139,25 @@ def crop_tensor_op(operator: Operator, scope: Scope) -> Value:
         return scope.Where(size < 0, TO_END, start + size) if isinstance(size, Value) else TO_END
 
     return scope.slice(x, range(x.rank), starts, list(map(end, starts, sizes)))
+
+
+def windows_along(scope: Scope, size: Size, length: int, step: int) -> Value:
+    """The places in each whole window along an axis of that size, a row for each window."""
+    return scope.unsqueeze(scope.range(0, size - (length - 1), step), [1]) + scope.range(0, length)
+
+
+@register("tensor_unfold")
+def tensor_unfold_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "input")
+    axis = normal_axis(operator.attr("axis"), x.rank)
+    places = windows_along(scope, scope.dim(x, axis), operator.attr("size"), operator.attr("step"))
+    return scope.move_axis(scope.Gather(x, places, axis=axis), axis + 1, -1)
+
+
+@register("as_strided")
+def as_strided_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "input")
+    places = scope.constant(operator.attr("offset") // x.dtype.itemsize)  # the offset is in bytes
+    for size, stride in zip(operator.attr("dims"), operator.attr("stride"), strict=True):
+        places = scope.unsqueeze(places, [-1]) + scope.range(0, size) * stride
+    return scope.Gather(scope.reshape(x, [-1]), places)

@@ -2,8 +2,13 @@
 
 from __future__ import annotations
 
+import math
+
 from fluid_onnx.graph.opsets import normal_axis
-from fluid_onnx.graph.values import INT64
+from fluid_onnx.graph.values import INT32, INT64
+from fluid_onnx.makers.cumulative import accumulate, positions
+from fluid_onnx.makers.logic import is_nan
+from fluid_onnx.makers.reductions import axes_of
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
 ORDER_LIMIT = "equal elements keep their order, which Paddle leaves open; where a NaN goes is up to the runtime"
@@ -41,3 +46,49 @@ def kthvalue_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     return _with_indices(
         [scope.Gather(part, [k - 1] if keep else k - 1, axis=axis) for part in found] if x.rank else found
     )
+
+
+@register("mode", limits=ORDER_LIMIT)
+def mode_op(operator: Operator, scope: Scope) -> dict[str, Value]:
+    x, keep = scope.input(operator, "X"), operator.attr("keepdim")
+    axis = normal_axis(operator.attr("axis"), x.rank)
+    ordered, origins = top(scope, x, axis)
+    if x.rank == 0:
+        return _with_indices([ordered, origins])
+    places = positions(scope, x, axis)
+    previous = scope.Gather(ordered, scope.maximum(scope.reshape(places, [-1]) - 1, 0), axis=axis)
+    run_starts = accumulate(scope, scope.Where(scope.Equal(ordered, previous), 0, places), axis, scope.maximum)
+    end_of_longest = scope.ArgMax(places - run_starts, axis=axis)
+    found = [scope.GatherElements(part, end_of_longest, axis=axis) for part in (ordered, origins)]
+    return _with_indices([scope.squeeze(part, [] if keep else [axis]) for part in found])
+
+
+@register("median", "nanmedian", limits="the places of the median are given only in the mode 'min'")
+def median_op(operator: Operator, scope: Scope) -> dict[str, Value]:
+    x = scope.input(operator, "X")
+    axes, sizes = axes_of(operator, scope, x, "axis"), scope.dims(x)
+    kept = [axis for axis in range(x.rank) if axis not in axes]
+    length = scope.product([sizes[axis] for axis in axes])
+    rows = scope.reshape(scope.transpose(x, kept + axes), [*(sizes[axis] for axis in kept), length])
+    missing = is_nan(scope, rows)
+    ordered, origins = top(scope, scope.Where(missing, math.inf, rows) if x.dtype.kind == "f" else rows, -1)
+    count = scope.reduce("ReduceSum", scope.cast(~missing, INT64), [-1], True)
+
+    def pick(source: Value, place: Value) -> Value:
+        return scope.GatherElements(source, place, axis=-1)
+
+    lower = scope.maximum(count - 1, 0) / 2
+    median, results = pick(ordered, lower), {}
+    if operator.attr("mode") == "avg":
+        dtype = x.dtype if x.dtype.kind == "f" else scope.declared(operator, "Out").dtype
+        median = (scope.cast(median, dtype) + scope.cast(pick(ordered, count / 2), dtype)) / 2
+    else:
+        first_nan = scope.ArgMax(scope.cast(missing, INT32), axis=-1) if operator.type == "median" else -1
+        results["Medians"] = results["MedianIndex"] = pick(origins, lower)
+    if x.dtype.kind == "f":
+        is_undefined = count < (length if operator.type == "median" else 1)
+        median = scope.Where(is_undefined, math.nan, median)
+        results = {slot: scope.Where(is_undefined, first_nan, places) for slot, places in results.items()}
+    keep = operator.attr("keepdim")
+    shape = [1 if axis in axes else size for axis, size in enumerate(sizes) if keep or axis in kept]
+    return {slot: scope.reshape(result, shape) for slot, result in {"Out": median, **results}.items()}

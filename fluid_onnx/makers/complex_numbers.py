@@ -1,0 +1,224 @@
+"""Complex tensors, which ONNX's operators do not take, as a real and an imaginary part."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from fluid_onnx.bindings import Composite
+from fluid_onnx.graph.values import BOOL, DType
+from fluid_onnx.makers.elementwise import angle_of, integer_power
+from fluid_onnx.makers.repeating import broadcast_sizes
+from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, register
+
+
+@dataclass(frozen=True)
+class Complex(Composite):
+    real: Value
+    imag: Value
+
+    description = "a complex tensor"
+
+    @staticmethod
+    def of_real(x: Value) -> Complex:
+        scope = x.builder
+        assert isinstance(scope, Scope)
+        return Complex(x, scope.full(scope.dims(x), 0, x.dtype))
+
+    def map(self, function: Callable[[Value], Value]) -> Complex:
+        return Complex(function(self.real), function(self.imag))
+
+    def conjugate(self) -> Complex:
+        return Complex(self.real, -self.imag)
+
+    def squared_size(self) -> Value:
+        return self.real * self.real + self.imag * self.imag
+
+    def __add__(self, other: Complex) -> Complex:
+        return Complex(self.real + other.real, self.imag + other.imag)
+
+    def __sub__(self, other: Complex) -> Complex:
+        return Complex(self.real - other.real, self.imag - other.imag)
+
+    def __mul__(self, other: Complex) -> Complex:
+        return Complex(self.real * other.real - self.imag * other.imag, self.real * other.imag + self.imag * other.real)
+
+    def __truediv__(self, other: Complex) -> Complex:
+        return (self * other.conjugate()).map(lambda part: part / other.squared_size())
+
+    def convert(self, maker: Maker, operator: Operator, scope: Scope) -> Any:
+        if operator.type in _RULES:
+            return _RULES[operator.type](operator, scope)
+        if operator.type in _BY_PARTS:
+            return _by_parts(maker, operator, scope)
+        if operator.type in _PRODUCTS:
+            return _product(maker, operator, scope)
+        if operator.type in _OF_SHAPE:
+            return _run_with(maker, operator, scope, {name: z.real for name, z in _complex_inputs(operator, scope)})
+        return maker(operator, scope)
+
+
+def part_type(dtype: DType) -> DType:
+    return np.finfo(dtype).dtype
+
+
+def complex_input(operator: Operator, scope: Scope, slot: str = "X") -> Complex:
+    """An input as a complex tensor, even if it is real."""
+    (found,) = scope.bindings(operator, slot)
+    return found if isinstance(found, Complex) else Complex.of_real(scope.input(operator, slot))
+
+
+def _complex_inputs(operator: Operator, scope: Scope) -> list[tuple[str, Complex]]:
+    return [(name, z) for name in operator.input_names() if isinstance(z := scope.variables.get(name), Complex)]
+
+
+def _run_with(maker: Maker, operator: Operator, scope: Scope, parts: dict[str, Value]) -> Any:
+    """Call a maker with real tensors in place of some variables."""
+    before = {name: scope.lookup(name) for name in parts}
+    scope.variables.update(parts)
+    try:
+        return maker(operator, scope)
+    finally:
+        scope.variables.update(before)
+
+
+def _by_parts(maker: Maker, operator: Operator, scope: Scope) -> Complex | list[Complex]:
+    """Convert an operator that only moves or sums elements, once for each part."""
+    inputs = _complex_inputs(operator, scope)
+    if len({z.real.dtype for _, z in inputs}) > 1 or any(operator.attr(name, 0) for name in _FILLERS):
+        raise UnsupportedError("it mixes a complex tensor with values of another type")
+    data = [name for slot in _DATA_SLOTS for name in operator.inputs.get(slot, []) if name not in dict(inputs)]
+    inputs += [(name, Complex.of_real(x)) for name in data if (x := scope.tensor(name)).dtype.kind == "f"]
+    real = _run_with(maker, operator, scope, {name: z.real for name, z in inputs})
+    imag = _run_with(maker, operator, scope, {name: z.imag for name, z in inputs})
+    return list(map(Complex, real, imag)) if isinstance(real, list) else Complex(real, imag)
+
+
+def _product(maker: Maker, operator: Operator, scope: Scope) -> Complex:
+    """Convert an operator that is linear in each of its two inputs."""
+    inputs = _complex_inputs(operator, scope)
+    if len(inputs) == 1:
+        ((name, z),) = inputs
+        return z.map(lambda part: _run_with(maker, operator, scope, {name: part}))
+    (_, x), (_, y) = inputs
+    # The two may be one variable, so each gets a name of its own.
+    names, saved = iter(("first factor", "second factor")), operator.inputs
+    operator.inputs = {slot: [next(names) for _ in variables] for slot, variables in saved.items()}
+    first, second = operator.input_names()
+
+    def times(a: Value, b: Value) -> Value:
+        scope.variables.update({first: a, second: b})
+        result: Value = maker(operator, scope)
+        return result
+
+    try:
+        return Complex(times(x.real, y.real) - times(x.imag, y.imag), times(x.real, y.imag) + times(x.imag, y.real))
+    finally:
+        operator.inputs = saved
+        del scope.variables[first], scope.variables[second]
+
+
+def _binary(formula: Callable[[Complex, Complex], Complex]) -> Maker:
+    def rule(operator: Operator, scope: Scope) -> Complex:
+        x, y = (complex_input(operator, scope, slot) for slot in ("X", "Y"))
+        dtype = np.result_type(x.real.dtype, y.real.dtype)
+        return formula(*(z.map(lambda part: scope.cast(part, dtype)) for z in (x, y)))
+
+    return rule
+
+
+def _cast(operator: Operator, scope: Scope) -> Complex | Value:
+    z, dtype = complex_input(operator, scope), scope.dtype(operator, "out_dtype")
+    if dtype == BOOL:
+        return scope.cast(z.real, BOOL) | scope.cast(z.imag, BOOL)
+    return z.map(lambda part: scope.cast(part, part_type(dtype))) if dtype.kind == "c" else scope.cast(z.real, dtype)
+
+
+def _scale(operator: Operator, scope: Scope) -> Complex:
+    z = complex_input(operator, scope)
+    factor, bias = (scope.cast(scope.number(operator, name), z.real.dtype) for name in ("scale", "bias"))
+    return Complex(z.real * factor + (bias if operator.attr("bias_after_scale") else bias * factor), z.imag * factor)
+
+
+def _exp(operator: Operator, scope: Scope) -> Complex:
+    z = complex_input(operator, scope)
+    return Complex(scope.Cos(z.imag), scope.Sin(z.imag)).map(lambda part: part * scope.Exp(z.real))
+
+
+def _pow(operator: Operator, scope: Scope) -> Complex:
+    z, exponent = complex_input(operator, scope), scope.fixed(operator, "factor", "FactorTensor")
+    if exponent < 1 or exponent % 1:
+        raise UnsupportedError("a complex tensor can only be raised to a positive whole power")
+    return integer_power(z, int(exponent))
+
+
+_RULES: dict[str, Maker] = {
+    "elementwise_add": _binary(Complex.__add__),
+    "elementwise_sub": _binary(Complex.__sub__),
+    "elementwise_div": _binary(Complex.__truediv__),
+    "abs": lambda operator, scope: scope.Sqrt(complex_input(operator, scope).squared_size()),
+    "square": lambda operator, scope: integer_power(complex_input(operator, scope), 2),
+    "cast": _cast,
+    "scale": _scale,
+    "exp": _exp,
+    "pow": _pow,
+}
+_PRODUCTS = {"elementwise_mul", "matmul_v2", "bmm", "mv", "einsum", "kron"}
+_OF_SHAPE = {"shape", "shape64", "size", "fill_any_like"}
+_BY_PARTS = {
+    *("reshape2", "transpose2", "flatten_contiguous_range", "squeeze2", "unsqueeze2", "concat", "stack", "split"),
+    *("unbind", "unstack", "slice", "strided_slice", "set_value", "gather", "gather_nd", "index_select", "where"),
+    *("expand_v2", "expand_as_v2", "broadcast_tensors", "tile", "flip", "roll", "tril_triu", "diagonal", "trace"),
+    *("reduce_sum", "reduce_mean", "sum", "cumsum", "pad", "pad3d", "frame", "overlap_add"),
+}
+_DATA_SLOTS = ("X", "Y", "Input", "ValueTensor")
+_FILLERS = ("value", "pad_value")
+
+
+@register("complex")
+def complex_op(operator: Operator, scope: Scope) -> Complex:
+    parts = scope.inputs(operator, "X", "Y")
+    return Complex(*(scope.expand(part, broadcast_sizes(scope, parts)) for part in parts))
+
+
+@register("as_complex")
+def as_complex_op(operator: Operator, scope: Scope) -> Complex:
+    return from_pairs(scope, scope.input(operator, "X"))
+
+
+def from_pairs(scope: Scope, pairs: Value) -> Complex:
+    return Complex(*(scope.Gather(pairs, place, axis=pairs.rank - 1) for place in (0, 1)))
+
+
+@register("as_real")
+def as_real_op(operator: Operator, scope: Scope) -> Value:
+    z = complex_input(operator, scope)
+    return scope.stack([z.real, z.imag], -1)
+
+
+@register("real")
+def real_op(operator: Operator, scope: Scope) -> Value:
+    return complex_input(operator, scope).real
+
+
+@register("imag")
+def imag_op(operator: Operator, scope: Scope) -> Value:
+    return complex_input(operator, scope).imag
+
+
+@register("conj")
+def conj_op(operator: Operator, scope: Scope) -> Complex | Value:
+    (z,) = scope.bindings(operator, "X")
+    return z.conjugate() if isinstance(z, Complex) else scope.input(operator, "X")
+
+
+@register("angle")
+def angle_op(operator: Operator, scope: Scope) -> Value:
+    (z,) = scope.bindings(operator, "X")
+    if isinstance(z, Complex):
+        return angle_of(scope, z.imag, z.real)
+    x = scope.input(operator, "X")
+    return scope.cast(x < 0, x.dtype) * np.pi

@@ -1,0 +1,135 @@
+"""Inverses, determinants and factors, by elimination. It takes a step for each row, so it suits small matrices."""
+
+from __future__ import annotations
+
+from fluid_onnx.graph.opsets import TO_END
+from fluid_onnx.makers.common import as_scalar_of_release
+from fluid_onnx.makers.diagonals import identity
+from fluid_onnx.makers.elementwise import integer_power
+from fluid_onnx.makers.iteration import repeat
+from fluid_onnx.makers.repeating import broadcast_sizes
+from fluid_onnx.ops import Operator, Scope, Size, Value, register
+
+WRITTEN_OUT = 4  # rows; a larger matrix gets a Loop
+SINGULAR_LIMIT = "a matrix that Paddle refuses at run time gives infinities or NaN"
+
+
+def _line(scope: Scope, x: Value, place: Size, axis: int) -> Value:
+    return scope.Gather(x, scope.vector([place]), axis=x.rank + axis)
+
+
+def _row_numbers(scope: Scope, x: Value) -> Value:
+    return scope.unsqueeze(scope.range(0, scope.dim(x, -2)), [1])
+
+
+def _eliminate(scope: Scope, x: Value, *, skips_zeros: bool = False) -> list[Value]:
+    """Gauss-Jordan with partial pivoting. Gives the reduced rows, and a column whose product is the determinant."""
+    *batch, height, width = scope.dims(x)
+    rows = _row_numbers(scope, x)
+
+    def step(k: Size, state: list[Value]) -> list[Value]:
+        x, pivots = state
+        best = scope.ArgMax(scope.Where(rows < k, -1, scope.Abs(_line(scope, x, k, -1))), axis=x.rank - 2)
+        best_row = scope.GatherElements(x, scope.expand(best, [width]), axis=x.rank - 2)
+        pivot, is_current = _line(scope, best_row, k, -1), scope.Equal(rows, k)
+        unit_row = best_row / (scope.Where(scope.Equal(pivot, 0), 1, pivot) if skips_zeros else pivot)
+        x = scope.Where(scope.Equal(rows, best), _line(scope, x, k, -2), x)
+        x = scope.Where(is_current, unit_row, x - _line(scope, x, k, -1) * unit_row)
+        return [x, scope.Where(is_current, scope.Where(scope.Equal(best, k), pivot, -pivot), pivots)]
+
+    return repeat(scope, height, step, [x, scope.full([*batch, height, 1], 1, x.dtype)], written_out=WRITTEN_OUT)
+
+
+def _solve(scope: Scope, a: Value, b: Value) -> Value:
+    batch = broadcast_sizes(scope, [a, b], skipped=2)
+    a, b = (scope.expand(side, [*batch, 1, 1]) for side in (a, b))
+    reduced, _ = _eliminate(scope, scope.concat([a, b], -1))
+    return scope.assume(scope.slice(reduced, [-1], [scope.dim(a, -1)], [TO_END]), b.dims)
+
+
+def _identity_like(scope: Scope, x: Value) -> Value:
+    return identity(scope, scope.dim(x, -2), scope.dim(x, -1), x.dtype)
+
+
+def _transposed(scope: Scope, x: Value) -> Value:
+    return scope.move_axis(x, -1, -2)
+
+
+@register("inverse", limits=SINGULAR_LIMIT)
+def inverse_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "Input")
+    return _solve(scope, x, _identity_like(scope, x))
+
+
+@register("solve", limits=SINGULAR_LIMIT)
+def solve_op(operator: Operator, scope: Scope) -> Value:
+    a, b = scope.inputs(operator, "X", "Y")
+    could_be_vectors = b.rank == a.rank - 1 and all(
+        first == second or str in (type(first), type(second)) for first, second in zip(a.dims, b.dims, strict=False)
+    )
+    if b.rank == 1 or could_be_vectors:
+        return scope.squeeze(_solve(scope, a, scope.unsqueeze(b, [-1])), [-1])
+    return _solve(scope, a, b)
+
+
+@register("triangular_solve", limits=SINGULAR_LIMIT)
+def triangular_solve_op(operator: Operator, scope: Scope) -> Value:
+    (a, b), upper = scope.inputs(operator, "X", "Y"), operator.attr("upper")
+    if operator.attr("unitriangular"):
+        a = scope.triangle(a, 1 if upper else -1, upper=upper) + _identity_like(scope, a)
+    else:
+        a = scope.triangle(a, 0, upper=upper)
+    return _solve(scope, _transposed(scope, a) if operator.attr("transpose") else a, b)
+
+
+@register("cholesky_solve", limits=SINGULAR_LIMIT)
+def cholesky_solve_op(operator: Operator, scope: Scope) -> Value:
+    b, factor = scope.inputs(operator, "X", "Y")
+    lower = scope.triangle(_transposed(scope, factor) if operator.attr("upper") else factor, 0, upper=False)
+    return _solve(scope, _transposed(scope, lower), _solve(scope, lower, b))
+
+
+@register("cholesky", limits=SINGULAR_LIMIT)
+def cholesky_op(operator: Operator, scope: Scope) -> Value:
+    x, upper = scope.input(operator, "X"), operator.attr("upper")
+    rows = _row_numbers(scope, x)
+
+    def step(k: Size, state: list[Value]) -> list[Value]:
+        (x,) = state  # the factor's first k columns, then what is left to factor
+        column = _line(scope, x, k, -1)
+        column = scope.Where(rows < k, 0, column / scope.Sqrt(_line(scope, column, k, -2)))
+        is_current = scope.Equal(_transposed(scope, rows), k)
+        return [scope.Where(is_current, column, x - column * _transposed(scope, column))]
+
+    start = _transposed(scope, x) if upper else x
+    (lower,) = repeat(scope, scope.dim(x, -1), step, [start], written_out=WRITTEN_OUT)
+    return _transposed(scope, lower) if upper else lower
+
+
+def _pivots(operator: Operator, scope: Scope, slot: str) -> Value:
+    return _eliminate(scope, scope.input(operator, slot), skips_zeros=True)[1]
+
+
+@register("determinant")
+def determinant_op(operator: Operator, scope: Scope) -> Value:
+    return as_scalar_of_release(
+        operator, scope, scope.reduce("ReduceProd", _pivots(operator, scope, "Input"), [-2, -1])
+    )
+
+
+@register("slogdeterminant", "slogdet_v2")
+def slogdeterminant_op(operator: Operator, scope: Scope) -> dict[str, Value]:
+    pivots = _pivots(operator, scope, "X" if operator.type == "slogdet_v2" else "Input")
+    sign = scope.reduce("ReduceProd", scope.Sign(pivots), [-2, -1])
+    logarithm = scope.reduce("ReduceSum", scope.Log(scope.Abs(pivots)), [-2, -1])
+    both = scope.stack([as_scalar_of_release(operator, scope, part) for part in (sign, logarithm)], 0)
+    return {"Out": both, "Sign": sign, "Logdet": logarithm}
+
+
+@register("matrix_power", limits=SINGULAR_LIMIT)
+def matrix_power_op(operator: Operator, scope: Scope) -> Value:
+    x, exponent = scope.input(operator, "X"), operator.attr("n")
+    if exponent == 0:
+        return scope.expand(_identity_like(scope, x), scope.dims(x))
+    base = x if exponent > 0 else _solve(scope, x, _identity_like(scope, x))
+    return integer_power(base, abs(exponent), scope.MatMul)

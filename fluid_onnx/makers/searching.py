@@ -1,0 +1,105 @@
+"""Searching sorted values, and finding and counting distinct ones."""
+
+from __future__ import annotations
+
+from fluid_onnx.graph.opsets import TO_END, normal_axis
+from fluid_onnx.graph.values import FLOAT32, FLOAT64, INT32, INT64
+from fluid_onnx.makers.gathering import true_places
+from fluid_onnx.makers.iteration import by_powers_of_two
+from fluid_onnx.makers.logic import any_of, is_finite
+from fluid_onnx.makers.scattering import add_along
+from fluid_onnx.ops import Operator, Scope, Size, Value, register
+
+FEW_BOUNDS = 64  # so few that comparing with each beats a binary search
+
+
+@register("searchsorted")
+def searchsorted_op(operator: Operator, scope: Scope) -> Value:
+    bounds, values = scope.inputs(operator, "SortedSequence", "Values")
+    if bounds.dtype != values.dtype:
+        bounds, values = scope.cast(bounds, FLOAT64), scope.cast(values, FLOAT64)
+    count, right = scope.dim(bounds, -1), operator.attr("right")
+
+    def is_before(bound: Value, value: Value) -> Value:
+        return bound <= value if right else bound < value
+
+    def advance(stride: Size, state: list[Value]) -> list[Value]:
+        tried = scope.minimum(state[0] + scope.scalar(stride), scope.scalar(count))
+        bound = (
+            scope.Gather(bounds, tried - 1) if bounds.rank == 1 else scope.GatherElements(bounds, tried - 1, axis=-1)
+        )
+        return [scope.Where(is_before(bound, values), tried, state[0])]
+
+    if isinstance(count, int) and count <= FEW_BOUNDS:
+        rows = bounds if bounds.rank == 1 else scope.unsqueeze(bounds, [-2])
+        places = scope.reduce("ReduceSum", scope.cast(is_before(rows, scope.unsqueeze(values, [-1])), INT64), [-1])
+    else:
+        start = scope.full(scope.dims(values), 0, INT64)
+        (places,) = by_powers_of_two(scope, count + 1, advance, [start], largest_first=True)
+    if values.dtype.kind == "f":
+        places = scope.Where(is_finite(scope, values), places, scope.scalar(count))
+    return scope.cast(places, INT32 if operator.attr("out_int32") else INT64)
+
+
+def _sliced(operator: Operator, scope: Scope) -> tuple[Value, int]:
+    """The input, flat unless an axis is named, and the axis along which its slices are compared."""
+    x, axes = scope.input(operator, "X"), operator.attr("axis", [])
+    return (x, normal_axis(axes[0], x.rank)) if axes and x.rank else (scope.reshape(x, [-1]), 0)
+
+
+@register("unique", "unique_with_counts", ignores={"return_index", "return_inverse", "return_counts"})
+def unique_op(operator: Operator, scope: Scope) -> dict[str, Value]:
+    (x, axis), dtype = _sliced(operator, scope), scope.dtype(operator)
+    is_sorted = operator.attr("is_sorted", False)
+    distinct, *numbers = scope.node("Unique", [x], 4, axis=axis if x.rank > 1 else None, sorted=int(is_sorted))
+    firsts, inverse, counts = (scope.cast(part, dtype) for part in numbers)
+    return {"Out": distinct, "Indices": firsts, "Index": inverse, "Counts": counts, "Count": counts}
+
+
+@register("unique_consecutive", ignores={"return_inverse", "return_counts"})
+def unique_consecutive_op(operator: Operator, scope: Scope) -> dict[str, Value]:
+    (x, axis), dtype = _sliced(operator, scope), scope.dtype(operator)
+    length = scope.dim(x, axis)
+    places = scope.range(0, length)
+    differs = ~scope.Equal(x, scope.Gather(x, places - 1, axis=axis))
+    if x.rank > 1:
+        differs = any_of(scope, differs, [other for other in range(x.rank) if other != axis])
+    is_first = differs | (places < 1)
+    firsts = scope.squeeze(true_places(scope, is_first), [0])
+    ends = scope.slice(scope.concat([firsts, scope.vector([length])], 0), [0], [1], [TO_END])
+    return {
+        "Out": scope.Gather(x, firsts, axis=axis),
+        "Index": scope.cast(scope.CumSum(scope.cast(is_first, INT64), 0) - 1, dtype),
+        "Counts": scope.cast(ends - firsts, dtype),
+    }
+
+
+@register("bincount", opset=16)
+def bincount_op(operator: Operator, scope: Scope) -> Value:
+    x, weights = scope.cast(scope.input(operator, "X"), INT64), scope.optional(operator, "Weights")
+    least = scope.vector(scope.size_list(operator, "minlength"))
+    length = scope.reduce("ReduceMax", scope.concat([x + 1, least], 0), keepdims=True)
+    if weights is None:
+        weights = scope.full(scope.dims(x), 1, INT64)
+    elif weights.dtype != FLOAT32:
+        weights = scope.cast(weights, FLOAT64)
+    return add_along(scope, scope.full([length], 0, weights.dtype), x, weights)
+
+
+@register("histogram", opset=16)
+def histogram_op(operator: Operator, scope: Scope) -> Value:
+    x, weights = scope.reshape(scope.input(operator, "X"), [-1]), scope.optional(operator, "Weight")
+    bins, density = operator.attr("bins"), operator.attr("density")
+    low, high = (scope.constant(operator.attr(name), x.dtype) for name in ("min", "max"))
+    if low is high:
+        low, high = scope.reduce("ReduceMin", x), scope.reduce("ReduceMax", x)
+        widening = scope.cast(scope.Equal(low, high), x.dtype)
+        low, high = low - widening, high + widening
+    is_inside = (x >= low) & (x <= high)
+    places = scope.clip(scope.cast(scope.Where(is_inside, (x - low) * bins / (high - low), 0), INT64), None, bins - 1)
+    dtype = FLOAT32 if density or weights is not None else INT64
+    shares = scope.cast(is_inside, dtype)
+    if weights is not None:
+        shares = shares * scope.cast(scope.reshape(weights, [-1]), dtype)
+    counts = add_along(scope, scope.full([bins], 0, dtype), places, shares)
+    return counts / (scope.reduce("ReduceSum", counts) * scope.cast(high - low, dtype) / bins) if density else counts

@@ -1,0 +1,109 @@
+"""Special functions that ONNX lacks, computed in float64."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Callable
+from functools import cache
+from statistics import NormalDist
+
+import numpy as np
+from numpy.polynomial import chebyshev
+
+from fluid_onnx.graph.values import FLOAT64
+from fluid_onnx.makers.common import register_each
+from fluid_onnx.makers.unary import Formula, in_floats, polynomial
+from fluid_onnx.ops import Maker, Operator, Scope, Value, register
+
+SHIFT = 10  # from here up, the asymptotic series of the gamma functions are exact enough
+BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66}
+BESSEL_LARGE = 50
+ERFINV_REACH = 6.1  # of sqrt(-log(1 - x * x)), over the float64 numbers below 1
+
+
+def _in_float64(formula: Formula) -> Maker:
+    return in_floats(lambda scope, x: scope.cast(formula(scope, scope.cast(x, FLOAT64)), x.dtype))
+
+
+def _sum_of_next(scope: Scope, x: Value, term: Callable[[Value], Value]) -> Value:
+    """term(x) + term(x + 1) + ..., to get from x + SHIFT back to x."""
+    return scope.reduce("ReduceSum", term(scope.unsqueeze(x, [-1]) + np.arange(SHIFT)), [-1])
+
+
+def _log_gamma(scope: Scope, x: Value) -> Value:
+    positive = scope.Where(x < 0, 1 - x, x)
+    z = positive + SHIFT
+    series = polynomial(1 / (z * z), [number / (n * (n - 1)) for n, number in BERNOULLI.items()]) / z
+    stirling = (z - 0.5) * (scope.Log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + series
+    result = stirling - _sum_of_next(scope, positive, scope.Log)
+    reflected = math.log(math.pi) - scope.Log(scope.Abs(scope.Sin((x - scope.Round(x)) * math.pi))) - result
+    return scope.Where(scope.IsInf(x), math.inf, scope.Where(x < 0, reflected, result))
+
+
+def _digamma(scope: Scope, x: Value) -> Value:
+    positive = scope.Where(x < 0, 1 - x, x)
+    z = positive + SHIFT
+    series = polynomial(1 / (z * z), [0, *(number / n for n, number in BERNOULLI.items())])
+    result = scope.Log(z) - 0.5 / z - series - _sum_of_next(scope, positive, scope.Reciprocal)
+    angle = (x - scope.Round(x)) * math.pi
+    reflected = result - math.pi * scope.Sin(angle + math.pi / 2) / scope.Sin(angle)
+    return scope.Where(x > 0, result, scope.Where(scope.Equal(angle, 0), math.nan, reflected))
+
+
+@cache
+def _erfinv_coefficients() -> list[float]:
+    """Of erfinv(x) / x, as a polynomial in sqrt(-log(1 - x * x)) mapped onto [-1, 1]."""
+
+    def ratio(point: float) -> float:
+        exponent = -(((point + 1) * ERFINV_REACH / 2) ** 2)
+        x = math.sqrt(-math.expm1(exponent))
+        return -NormalDist().inv_cdf(math.exp(exponent) / (1 + x) / 2) / math.sqrt(2) / x
+
+    return list(chebyshev.cheb2poly(chebyshev.chebinterpolate(np.vectorize(ratio), 32)))
+
+
+def _erfinv(scope: Scope, x: Value) -> Value:
+    point = scope.Sqrt(scope.Abs(scope.Log((1 - x) * (1 + x)))) * (2 / ERFINV_REACH) - 1
+    return x * scope.Where(scope.Equal(scope.Abs(x), 1), math.inf, polynomial(point, _erfinv_coefficients()))
+
+
+def _scaled_bessel(scope: Scope, x: Value, order: int) -> Value:
+    """I(x) exp(-|x|), of order 0 or 1: Bessel's integral by the midpoint rule, or for large x its asymptotic series."""
+    size, angles = scope.Abs(x), (np.arange(32) + 0.5) * math.pi / 32
+    waves = scope.Exp(scope.unsqueeze(size, [-1]) * (np.cos(angles) - 1))
+    integral = scope.reduce("ReduceMean", waves * np.sin(angles) ** (2 * order), [-1])
+    factors = [1, *(((2 * k - 1) ** 2 - 4 * order**2) / (8 * k) for k in range(1, 8))]
+    series = polynomial(1 / size, list(np.cumprod(factors))) / scope.Sqrt(size * (2 * math.pi))
+    if order:
+        integral, series = integral * x, series * scope.Sign(x)
+    return scope.Where(size < BESSEL_LARGE, integral, series)
+
+
+register_each(
+    {
+        "lgamma": _log_gamma,
+        "gammaln": _log_gamma,
+        "digamma": _digamma,
+        "erfinv": _erfinv,
+        "i0e": lambda scope, x: _scaled_bessel(scope, x, 0),
+        "i1e": lambda scope, x: _scaled_bessel(scope, x, 1),
+        "i0": lambda scope, x: _scaled_bessel(scope, x, 0) * scope.Exp(scope.Abs(x)),
+        "i1": lambda scope, x: _scaled_bessel(scope, x, 1) * scope.Exp(scope.Abs(x)),
+    },
+    _in_float64,
+)
+
+
+@register("polygamma", limits="inexact for arguments below -5")
+def polygamma_op(operator: Operator, scope: Scope) -> Value:
+    order = operator.attr("n")
+
+    def formula(scope: Scope, x: Value) -> Value:
+        z = x + SHIFT
+        factors = [number * math.factorial(n + order - 1) / math.factorial(n) for n, number in BERNOULLI.items()]
+        series = polynomial(1 / (z * z), [float(math.factorial(order - 1)), *factors]) + math.factorial(order) / 2 / z
+        nearer = _sum_of_next(scope, x, lambda term: scope.Pow(term, -order - 1)) * float(math.factorial(order))
+        return (nearer + series * scope.Pow(z, -order)) * (-1) ** (order + 1)
+
+    result: Value = _in_float64(formula)(operator, scope)
+    return result
