@@ -104,7 +104,9 @@ def _load_opencv(cv2: Any, path: str) -> Runner:
         for name, array in feed.items():
             # A plain array of rank 3 would be taken for an image, whose last axis is its channels.
             network.setInput(cv2.Mat(array, wrap_channels=False), name)
-        return {name: np.array(result) for name, result in zip(names, network.forward(names), strict=True)}
+        results = zip(names, network.forward(names), strict=True)
+        # An empty tensor comes back as None.
+        return {name: np.zeros(0, np.float32) if result is None else np.array(result) for name, result in results}
 
     return run
 

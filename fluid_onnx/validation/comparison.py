@@ -122,6 +122,8 @@ class Comparison:
             ):
                 self._notes.append(f"Paddle's releases disagree on whether {name} has the shape [] or [1].")
                 array = array.reshape(want.shape)
+            if self._runtime.name == "opencv" and want.size == array.size == 0:
+                array = want  # OpenCV's empty tensors have no shape or type.
             outputs.append(compare_output(name, array, want, self._tolerance, self._random.roles.detector))
         return Run({name: array.shape for name, array in trial.inputs.items()}, outputs)
 

@@ -92,7 +92,7 @@ class Trace:
         return self.drift()
 
     def drift(self) -> Diagnosis | None:
-        steps = self._own_errors or self._errors
+        steps = self._own_errors or {name: max(e - self._error_before(name), 0) for name, e in self._errors.items()}
         if not any(steps.values()):
             return None
         explanation = (
@@ -139,7 +139,7 @@ class Trace:
                 self._given[name] = want.astype(got[name].dtype, copy=False).reshape(shape)
 
     def _run(self, tensors: Collection[str], replaced: Collection[str]) -> dict[str, np.ndarray]:
-        given = {name: self._given[name] for name in replaced}
+        given = {name: self._given[name] for name in replaced if name in self._binding.file.read}
         path, names = self._binding.file.exposing(tensors, given)
         results = self._runtime.run(path, {**self.trial.inputs, **given})
         return {tensor: np.asarray(results[name]) for tensor, name in zip(tensors, names, strict=True)}

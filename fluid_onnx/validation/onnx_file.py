@@ -15,7 +15,7 @@ from onnx import helper
 
 from fluid_onnx.errors import ValidationError
 
-_OWN_SUFFIX = "#onnx"
+_OWN_SUFFIX = ".as_exported"
 _ORIGIN = re.compile(r"[\w.]+\.\d+")
 
 
@@ -45,6 +45,11 @@ class OnnxFile:
     def producers(self) -> dict[str, int]:
         """The position of the top-level node that makes each tensor."""
         return {name: position for position, node in enumerate(self.model.graph.node) for name in node.output if name}
+
+    @cached_property
+    def read(self) -> set[str]:
+        """The tensors that some node reads."""
+        return {name for node in self.model.graph.node for name in reads(node)}
 
     @cached_property
     def renamed(self) -> dict[str, str]:
