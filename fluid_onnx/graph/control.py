@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.opsets import OpsetBuilder
-from fluid_onnx.graph.values import BOOL, INT64, Graph, Node, Shape, Size, Value
+from fluid_onnx.graph.values import BOOL, INT64, Dim, Graph, Node, Shape, Size, Value
 
 
 class Step(NamedTuple):
@@ -21,9 +21,10 @@ class Step(NamedTuple):
 
 class ControlBuilder(OpsetBuilder):
     @contextmanager
-    def subgraph(self) -> Iterator[Graph]:
+    def subgraph(self, resumed: Graph | None = None) -> Iterator[Graph]:
+        """Emit into a new graph inside the current one, or into one that was begun earlier."""
         outer, origins = self.graph, self.origins
-        self.graph = Graph(outer)
+        self.graph = resumed or Graph(outer)
         try:
             yield self.graph
         finally:
@@ -50,7 +51,7 @@ class ControlBuilder(OpsetBuilder):
         arms[0].outputs, arms[1].outputs = (list(side) for side in zip(*differing, strict=True))
         node = Node("If", [condition], {"then_branch": arms[0], "else_branch": arms[1]})
         merged = iter(
-            self.append(node, [(a.dtype, self._common(a.shape, b.shape), a.is_sequence) for a, b in differing])
+            self.append(node, [(a.dtype, self.common_shape(a.shape, b.shape), a.is_sequence) for a, b in differing])
         )
         return [a if a is b else next(merged) for a, b in pairs]
 
@@ -81,7 +82,7 @@ class ControlBuilder(OpsetBuilder):
             for before, after in zip(state, step.carried, strict=True):
                 if before.dtype != after.dtype:
                     raise UnsupportedError(f"a loop variable changes from {before.dtype} to {after.dtype}")
-            widened = [self._common(s, after.shape, loose) for s, after in zip(shapes, step.carried, strict=True)]
+            widened = [self.common_shape(s, after.shape, loose) for s, after in zip(shapes, step.carried, strict=True)]
             if widened == shapes:
                 break
             shapes = widened
@@ -89,36 +90,48 @@ class ControlBuilder(OpsetBuilder):
         start = self.scalar(True if condition is None else condition, BOOL)
         runs_to_count = limit is not None and limit.sizes and condition is None and step.proceed is None
         passes = self._passes(limit) if runs_to_count and limit is not None else self.symbols.counted()
-        outer = {dim for node in self._visible_nodes() for value in node.outputs for dim in value.shape or ()}
-        outer.update(dim for value in self._visible_inputs() for dim in value.shape or ())
-        finals = [self._renamed(shape, loose) for shape in shapes]
-        inner = {dim for value in step.scanned for dim in value.shape or () if isinstance(dim, str)} - outer
-        stacks = [None if v.shape is None else self._renamed((passes, *v.shape), inner) for v in step.scanned]
-        values = [*step.carried, *step.scanned]
-        results = [(v.dtype, shape, v.is_sequence) for v, shape in zip(values, finals + stacks, strict=True)]
-        return self.append(Node("Loop", [limit, start, *carried], {"body": graph}), results)
+        finals = [
+            (value.dtype, self._renamed(shape, loose), value.is_sequence)
+            for value, shape in zip(carried, shapes, strict=True)
+        ]
+        stacks = [(value.dtype, self._stacked_shape(passes, value.shape), False) for value in step.scanned]
+        results = self.append(Node("Loop", [limit, start, *carried], {"body": graph}), finals + stacks)
+        scanned = zip(results[len(finals) :], step.scanned, strict=True)
+        return results[: len(finals)] + [self._with_true_sizes(stack, value.shape) for stack, value in scanned]
+
+    def visible_sizes(self) -> dict[Dim, tuple[Value, int]]:
+        """For each size of a tensor that the current graph can read, one such tensor and its axis."""
+        found: dict[Dim, tuple[Value, int]] = {}
+        graph: Graph | None = self.graph
+        while graph:
+            for value in (*(value for node in reversed(graph.nodes) for value in node.outputs), *graph.inputs):
+                if not value.is_sequence:
+                    found.update((dim, (value, axis)) for axis, dim in enumerate(value.shape or ()))
+            graph = graph.parent
+        return found
+
+    def _stacked_shape(self, passes: Dim, shape: Shape | None) -> Shape | None:
+        return (
+            shape if shape is None else (passes, *(d if isinstance(d, int) else self.symbols.counted() for d in shape))
+        )
+
+    def _with_true_sizes(self, stack: Value, shape: Shape | None) -> Value:
+        """After no pass at all, a runtime gives 0 for each dynamic size of a scanned value."""
+        if shape is None or stack.dims[1:] == shape:
+            return stack
+        visible = self.visible_sizes()
+        sources = [visible.get(dim, (stack, axis)) for axis, dim in enumerate(shape, 1)]
+        return self.reshape(stack, [self.dim(*source) for source in [(stack, 0), *sources]])
 
     def _passes(self, limit: Value) -> int | str:
         size = (limit.sizes or ())[0]
         return (size.symbol or self.symbols.counted()) if isinstance(size, Value) else max(size, 0)
 
-    def _visible_nodes(self) -> Iterator[Node]:
-        graph: Graph | None = self.graph
-        while graph:
-            yield from graph.nodes
-            graph = graph.parent
-
-    def _visible_inputs(self) -> Iterator[Value]:
-        graph: Graph | None = self.graph
-        while graph:
-            yield from graph.inputs
-            graph = graph.parent
-
     def _renamed(self, shape: Shape | None, local: set[str]) -> Shape | None:
         """A symbol that stands for a size within one pass means nothing outside the loop."""
         return None if shape is None else tuple(self.symbols.counted() if dim in local else dim for dim in shape)
 
-    def _common(self, first: Shape | None, second: Shape | None, loose: set[str] | None = None) -> Shape | None:
+    def common_shape(self, first: Shape | None, second: Shape | None, loose: set[str] | None = None) -> Shape | None:
         """The shape that covers both. Symbols in `loose` cover anything already, and new ones join them."""
         if first is None or second is None or len(first) != len(second):
             return None

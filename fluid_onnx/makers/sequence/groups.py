@@ -1,0 +1,86 @@
+"""Runs a computation on padded sequences, in groups of like length.
+
+One batch padded to its longest sequence could be thousands of times larger than the job. A group is at most
+half as large again as its rows, and the longest length falls by a third from each group to the next.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+
+from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.values import INT64
+from fluid_onnx.makers.sequence.offsets import column, counted, flat, indices, lengths_of, ranked, where
+from fluid_onnx.ops import Scope, Value
+
+FREE_ROWS = 128  # this much padding costs less than another group
+
+
+@dataclass(frozen=True)
+class Group:
+    """Sequences that are not empty, with time as the first axis."""
+
+    members: Value  # [sequences]: their numbers
+    lengths: Value  # [sequences]
+    rows: Value  # [steps, sequences]: the row at each step; past a sequence's end, its final one again
+    is_real: Value  # [steps, sequences]: false past the end
+
+
+def map_sequences(scope: Scope, offsets: Value, compute: Callable[[Group], Value], blank: Value) -> Value:
+    """`compute` gives a row for each sequence of a group. An empty sequence keeps its row of `blank`."""
+
+    def fill(group: Group, results: list[Value]) -> list[Value]:
+        return [scope.ScatterND(results[0], column(scope, group.members), compute(group))]
+
+    return _over_groups(scope, offsets, fill, [blank], reverse=False)[0]
+
+
+def map_steps(
+    scope: Scope,
+    offsets: Value,
+    compute: Callable[[Group], Sequence[Value]],
+    blanks: Sequence[Value],
+    *,
+    reverse: bool = False,
+) -> list[Value]:
+    """`compute` gives tensors of [steps, sequences, ...]. Return them as flat rows, in the shapes of `blanks`."""
+
+    def fill(group: Group, results: list[Value]) -> list[Value]:
+        real = where(scope, flat(scope, group.is_real))
+        targets = column(scope, scope.Gather(flat(scope, group.rows), real))
+        return [
+            scope.ScatterND(result, targets, scope.Gather(scope.reshape(padded, [-1, *scope.dims(result)[1:]]), real))
+            for result, padded in zip(results, compute(group), strict=True)
+        ]
+
+    return _over_groups(scope, offsets, fill, blanks, reverse=reverse)
+
+
+def _over_groups(
+    scope: Scope,
+    offsets: Value,
+    fill: Callable[[Group, list[Value]], list[Value]],
+    blanks: Sequence[Value],
+    *,
+    reverse: bool,
+) -> list[Value]:
+    all_lengths, order = ranked(scope, lengths_of(scope, offsets))
+    filled = scope.reduce("ReduceSum", scope.cast(all_lengths > 0, INT64), keepdims=True)
+
+    def next_group(_: Value, carried: list[Value]) -> Step:
+        done, *results = carried
+        waiting = scope.slice(all_lengths, [0], [done], [filled])
+        longest = counted(scope, scope.Gather(waiting, [0]))
+        fits = scope.CumSum(2 * longest - 3 * waiting, 0) < 2 * FREE_ROWS
+        count = counted(scope, scope.reduce("ReduceSum", scope.cast(fits, INT64), keepdims=True))
+        lengths = scope.assume(scope.slice(waiting, [0], [0], [count]), [count])
+        members = scope.assume(scope.slice(order, [0], [done], [done + count]), [count])
+        steps, last = column(scope, indices(scope, longest)), lengths - 1
+        is_real = steps < lengths
+        positions = scope.Where(is_real, steps, last)
+        rows = scope.Gather(offsets, members) + (last - positions if reverse else positions)
+        group = Group(members, lengths, rows, is_real)
+        return Step([done + count, *fill(group, results)], proceed=done + count < filled)
+
+    return scope.loop(next_group, [scope.constant([0]), *blanks], condition=filled > 0)[1:]
