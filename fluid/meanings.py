@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable
 from typing import NamedTuple
 
 from fluid.program import Operator, Program, Release
 
 _SCALARS_SINCE = (2, 5, 0)
+_RANDOM = re.compile("random|randint|randperm|bernoulli|multinomial|sampling_id|gumbel|poisson")
 
 
 class _Change(NamedTuple):
@@ -58,6 +60,12 @@ def changed_meaning(program: Program, operator: Operator, running: Release | Non
     """Say how the operator's meaning changed between the program's writer and the running Paddle, if it did."""
     change = _CHANGES.get(operator.type)
     return change.what if change and _straddles(change.since, program, running) and change.applies(operator) else None
+
+
+def draws_random_numbers(operator: Operator) -> bool:
+    if operator.type.startswith("dropout"):
+        return not operator.attrs.get("is_test", True)
+    return bool(_RANDOM.search(operator.type))
 
 
 def scalars_differ(program: Program, running: Release | None) -> bool:

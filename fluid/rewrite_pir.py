@@ -59,6 +59,9 @@ def excerpt(program: Program, indices: Collection[int], outputs: dict[str, str])
         feeds.append(_data(name, saved.values[number]))
     for column, (name, variable) in enumerate(outputs.items()):
         operations, value = saved.find(variable)
+        if not operations and value["%"] not in made and value["%"] not in wanted:
+            # Operations in place go on calling their result by the name of the first one's operand.
+            value = _results(saved.operations[max(indices)])[0]
         kept += [*operations, saved.fetch(value, name, column)]
     stored = {name for name, variable in program.variables.items() if variable.stored}
     parameters = [_name(op) for op in kept if op["#"] == "p" and _name(op) in stored]

@@ -22,6 +22,7 @@ from fluid.runner import load_tensors, save_tensors
 Stage = Literal["start", "load", "run", "crash", "hang"]
 
 _LOG_TAIL = 4000
+_IMPORT_SECONDS = 60  # A short timeout is meant for the model, not for a cold import.
 
 
 class Tensor(NamedTuple):
@@ -44,7 +45,7 @@ class Worker:
     """Starts at once, so that the import overlaps with the caller's work, and again after a crash."""
 
     def __init__(self, command: Sequence[str], timeout: float, environment: Mapping[str, str] | None = None) -> None:
-        self.timeout = timeout
+        self._timeout = timeout
         self._command, self._environment = command, environment
         self._scratch = tempfile.TemporaryDirectory(prefix="fluid-onnx-", ignore_cleanup_errors=True)
         self.folder = Path(self._scratch.name)
@@ -100,12 +101,13 @@ class Worker:
 
     def _receive(self) -> dict[str, Any]:
         assert self._process
+        timeout = self._timeout if self._version else max(self._timeout, _IMPORT_SECONDS)
         try:
-            reply = self._replies.get(timeout=self.timeout)
-            status = None if reply else self._process.wait(self.timeout)
+            reply = self._replies.get(timeout=timeout)
+            status = None if reply else self._process.wait(timeout)
         except (queue.Empty, subprocess.TimeoutExpired):
             self._stop()
-            raise WorkerError("hang", f"no answer in {self.timeout:g} s") from None
+            raise WorkerError("hang", f"no answer in {timeout:g} s") from None
         if not reply:
             stage: Stage = "crash" if self._version or (status or 0) < 0 else "start"
             self._stop()

@@ -61,7 +61,7 @@ def test_the_function_converts_first():
 def test_paddle_s_crash_or_hang_is_paddle_s(failure, message, tmp_path, capsys):
     source = f"import os, time\n__version__ = '3.3.1'\ndef __getattr__(name):\n    {failure}\n"
     source = source.replace("(name):\n", "(name):\n    if name != 'inference': raise AttributeError(name)\n")
-    timeout = 2 if "sleep" in failure else 60
+    timeout = 0.5 if "sleep" in failure else 60
     python = stand_in_paddle(tmp_path, source)
     status, _, err = validate(capsys, "--fluid_model", SAMPLE, "--paddle_python", python, "--timeout", timeout)
     assert status == 2

@@ -177,6 +177,12 @@ def test_outputs_that_are_all_nan_prove_nothing(paddle, tmp_path):
         export.validate(a=-2, b=-1)
 
 
+def test_a_model_that_draws_random_numbers_cannot_be_compared(paddle, tmp_path):
+    export = live(lambda x: x + paddle.rand([3]), tmp_path, random=True, x=floats(3))
+    with pytest.raises(ValidationError, match="draws random numbers"):
+        export.validate()
+
+
 def test_the_wrong_paddle_is_named_as_the_cause(tmp_path):
     with pytest.raises(ValidationError, match=r"(?s)cannot run.*cos_sim.*paddlepaddle==1\.8\.5.*--paddle_python"):
         network("1.8.5", "operator_is_gone", tmp_path / "a").validate()

@@ -8,7 +8,7 @@ from collections.abc import Mapping
 
 import numpy as np
 
-from fluid.meanings import changed_meaning, how_to_get_paddle, scalars_differ
+from fluid.meanings import how_to_get_paddle, scalars_differ
 from fluid.reference import Paddle, summarise
 from fluid.worker import WorkerError
 from fluid_onnx.errors import ValidationError
@@ -16,7 +16,7 @@ from fluid_onnx.progress import Progress
 from fluid_onnx.validation import notes
 from fluid_onnx.validation.binding import Binding
 from fluid_onnx.validation.compare import compare_output
-from fluid_onnx.validation.diagnosis import Trace, label
+from fluid_onnx.validation.diagnosis import Trace
 from fluid_onnx.validation.obstacles import explain_failure
 from fluid_onnx.validation.onnx_file import origins
 from fluid_onnx.validation.options import Options
@@ -53,7 +53,9 @@ class Comparison:
                 progress.advance()
         runs = [self._judge(trial, got) for trial, got in zip(trials, answers, strict=True)]
         trace, diagnosis = self._investigate(trials, runs)
-        self._check_meanings(trace, diagnosis)
+        jumped = trace and diagnosis and diagnosis.kind == "jump" and diagnosis.tensor
+        suspects = trace.suspects(jumped) if trace and jumped else []
+        self._notes += notes.doubts_about_paddle(self._paddle, self._binding.program, suspects)
         self._advise(trials, runs, diagnosis)
         if self._options.reproducer:
             self._reproduce(trace, diagnosis)
@@ -185,28 +187,6 @@ class Comparison:
             return run.passed or (notes.fitting_rtol([run]) or 1) <= 1e-5
         return False
 
-    def _check_meanings(self, trace: Trace | None, diagnosis: Diagnosis | None) -> None:
-        """A difference at an operator that this Paddle reads otherwise says nothing about the export."""
-        program, release = self._binding.program, self._paddle.release()
-        changed = {op: why for op in program.block.walk() if (why := changed_meaning(program, op, release))}
-        running = f"Paddle {self._paddle.version()}"
-        if trace and diagnosis and diagnosis.tensor and diagnosis.kind == "jump":
-            for suspect in trace.suspects(diagnosis.tensor):
-                for operator in (suspect, *(inner for block in suspect.blocks for inner in block.walk())):
-                    if operator in changed:
-                        raise ValidationError(
-                            f"{program.path}: the outputs first differ at {label(operator)}, but {running} gives that "
-                            f"operator another meaning than the release that wrote the model: {changed[operator]}. "
-                            f"The export follows the writer.\n{how_to_get_paddle(program)}"
-                        )
-            if release and release[0] != program.release[0] and not changed:
-                self._notes.append(f"{running} is not of the era that wrote the model. {how_to_get_paddle(program)}")
-        if changed:
-            reasons = "; ".join(dict.fromkeys(f"{op.saved_type}: {why}" for op, why in changed.items()))
-            self._notes.append(
-                f"{running} and the model's writer can disagree ({reasons}). {how_to_get_paddle(program)}"
-            )
-
     def _advise(self, trials: list[Trial], runs: list[Run], diagnosis: Diagnosis | None) -> None:
         if self._tolerance.rtol != self._options.rtol:
             self._notes.append(
@@ -230,7 +210,7 @@ class Comparison:
             return
         try:
             write_reproducer(folder, self._paddle, self._binding, trace, diagnosis)
-            self._notes.append(f"A reproducer of {diagnosis.operator.name} is in {folder}.")
+            self._notes.append(f"A reproducer of {diagnosis.operator.name} is in the folder {folder}.")
         except WorkerError as error:
             self._notes.append(f"No reproducer: Paddle cannot run the operator by itself: {summarise(str(error))}")
 

@@ -7,8 +7,12 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
+from fluid.meanings import changed_meaning, draws_random_numbers, how_to_get_paddle
+from fluid.program import Block, Operator, Program
+from fluid.reference import Paddle
 from fluid_onnx.errors import ValidationError
 from fluid_onnx.validation.compare import DETECTION_COLUMNS, Tolerance, is_exact, magnitude
+from fluid_onnx.validation.diagnosis import label
 from fluid_onnx.validation.result import Run
 from fluid_onnx.validation.trials import Trial
 
@@ -33,6 +37,29 @@ def weak_evidence(trials: Sequence[Trial], tolerance: Tolerance, suppresses: boo
             yield f"{name} is empty on these inputs, so its match proves little. {advice}"
         elif not is_exact(values[0]) and max(map(magnitude, values)) < tolerance.absolute:
             yield f"{name} is all but zero on these inputs, so its match proves little. {advice}"
+
+
+def doubts_about_paddle(paddle: Paddle, program: Program, suspects: list[Operator]) -> Iterator[str]:
+    """Say where this Paddle is no fair judge. Raises `ValidationError` if that is where the outputs first differ."""
+    release, running, advice = paddle.release(), f"Paddle {paddle.version()}", how_to_get_paddle(program)
+    changed = {op: why for op in program.block.walk() if (why := changed_meaning(program, op, release))}
+    for operator in Block(suspects).walk():
+        where = f"{program.path}: the outputs first differ at {label(operator)}"
+        if draws_random_numbers(operator):
+            raise ValidationError(
+                f"{where}, which draws random numbers, so no two runs agree. Check the parts before and after it, "
+                "exported with --outputs and --inputs."
+            )
+        if operator in changed:
+            raise ValidationError(
+                f"{where}, but {running} gives that operator another meaning than the release that wrote the model: "
+                f"{changed[operator]}. The export follows the writer.\n{advice}"
+            )
+    if changed:
+        reasons = "; ".join(dict.fromkeys(f"{op.saved_type}: {why}" for op, why in changed.items()))
+        yield f"{running} and the model's writer can disagree ({reasons}). {advice}"
+    elif suspects and release and release[0] != program.release[0]:
+        yield f"{running} is not of the era that wrote the model. {advice}"
 
 
 def precision_limits(trials: Sequence[Trial], runs: Sequence[Run], tolerance: Tolerance) -> Iterator[str]:
