@@ -125,7 +125,8 @@ class Trace:
                     found.insert(0, operator)
                     wanted.update(operator.input_names())
         by_label = {label(operator): operator for operator in found}
-        nodes = sorted(binding.file.nodes_behind([tensor], self.taps)[0][::-1], key=lambda n: n.op_type in _PLUMBING)
+        nodes = binding.file.nodes_behind([tensor], self.taps)[0][::-1]
+        nodes.sort(key=lambda node: node.op_type in _PLUMBING)
         likeliest = next((by_label[name] for node in nodes for name in origins(node) if name in by_label), writer)
         return [likeliest, *(operator for operator in found if operator is not likeliest)]
 

@@ -11,7 +11,7 @@ from pathlib import Path
 import numpy as np
 import onnx
 from google.protobuf.message import DecodeError
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from fluid_onnx.errors import ValidationError
 
@@ -117,18 +117,19 @@ class OnnxFile:
                 value.CopyFrom(_declare(value.name, sizes[value.name]))
         return self._save(model)
 
-    def part(self, inputs: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray]) -> onnx.ModelProto | None:
-        """Return the nodes between these tensors as a model with its weights, or None if they need other inputs."""
-        nodes, starts = self.nodes_behind(outputs, inputs)
-        if not starts <= inputs.keys():
-            return None
+    def part(
+        self, inputs: Mapping[str, np.ndarray], outputs: Mapping[str, np.ndarray], known: Mapping[str, np.ndarray]
+    ) -> onnx.ModelProto:
+        """Return the nodes that make `outputs` as a model. Any `known` tensor that they read becomes a constant."""
+        nodes, starts = self.nodes_behind(outputs, {*inputs, *known})
+        constants = [numpy_helper.from_array(known[name], name) for name in sorted(starts.difference(inputs))]
         read = {name for node in nodes for name in reads(node)}.union(outputs).difference(inputs)
         graph = helper.make_graph(
             nodes,
             "reproducer",
             [_declare(name, array) for name, array in inputs.items() if name in starts],
             [_declare(name, array, sized=False) for name, array in outputs.items()],
-            [weight for weight in self.model.graph.initializer if weight.name in read],
+            [weight for weight in self.model.graph.initializer if weight.name in read - starts] + constants,
         )
         model = helper.make_model(graph, opset_imports=self.model.opset_import, ir_version=self.model.ir_version)
         model.functions.extend(self.model.functions)

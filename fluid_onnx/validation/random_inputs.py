@@ -171,7 +171,8 @@ class RandomInputs:
             return random.integers(0, limit, shape)
         if self.roles.is_index(name):  # into a tensor whose size is dynamic, and which Paddle may not check
             others = [each for other, each in shapes.items() if other != name and not self.roles.is_index(other)]
-            return random.integers(0, min(max(others, key=len, default=[]), default=1), shape)
+            table: list[int] = max(others, key=len, default=[])
+            return random.integers(0, min(table, default=1), shape)
         if self.roles.is_length(name) or _LENGTH.search(name):
             padded = max((each for other, each in shapes.items() if other != name), key=len, default=[])
             longest = padded[1] if len(padded) > 1 and sizes.style != "minimal" else 1

@@ -47,7 +47,9 @@ def write_reproducer(folder: Path, paddle: Paddle, binding: Binding, trace: Trac
     tapped = paddle.run(program, trace.trial.feed, part.inputs.values())[1]
     feed = {name: tapped[tap] for name, tap in part.inputs.items()}
     (expected,) = paddle.run_excerpt(program, part, feed)
-    fragment = binding.file.part(flatten(feed), {tensor: expected.data}) if tensor == output else None
+    # The nodes may take sizes and offsets from earlier tensors than the operator reads.
+    known = {**trace.trial.inputs, **trace.values}
+    fragment = binding.file.part(flatten(feed), {tensor: expected.data}, known) if tensor == output else None
 
     command = "fluid-onnx validate --fluid_model . --data inputs.npz"
     text = [_TITLE, "", *describe_diagnosis(diagnosis), ""]
