@@ -24,8 +24,13 @@ def reads(operator: Operator) -> list[str]:
 
 def writes(operator: Operator) -> list[str]:
     """Every variable that the operator may change."""
-    inner = [name for block in operator.blocks for inner in block.walk() for name in inner.output_names()]
-    return list(dict.fromkeys(operator.output_names() + inner))
+    return list(dict.fromkeys(operator.output_names() + writes_within(operator)))
+
+
+def writes_within(operator: Operator) -> list[str]:
+    """Every variable that the operators of its blocks may change."""
+    names = (name for block in operator.blocks for inner in block.walk() for name in inner.output_names())
+    return list(dict.fromkeys(names))
 
 
 def needed_for(operators: list[Operator], variables: Iterable[str]) -> list[Operator]:

@@ -1,0 +1,1 @@
+"""Branches, loops and the tensor arrays that they fill."""

@@ -1,0 +1,164 @@
+"""A tensor array, as the elements that are known before the run and the runs of those that are not."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import reduce
+from typing import Any, ClassVar
+
+from fluid_onnx.bindings import Composite, Ragged
+from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.opsets import normal_axis
+from fluid_onnx.graph.values import INT64
+from fluid_onnx.makers.control.forms import Form, with_levels
+from fluid_onnx.makers.control.indices import difference
+from fluid_onnx.makers.control.storage import Computed, Run, Store, columns_of, item_of
+from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value
+
+Part = Ragged | Run
+
+
+@dataclass(frozen=True, eq=False)
+class TensorArray(Composite):
+    parts: tuple[Part, ...] = ()
+
+    description = "a tensor array"
+    makers: ClassVar[dict[str, Maker]] = {}  # for the ordinary operators that take an array too
+
+    def convert(self, maker: Callable[[Operator, Scope], Any], operator: Operator, scope: Scope) -> Any:
+        return self.makers.get(operator.type, maker)(operator, scope)
+
+    @property
+    def items(self) -> list[Ragged] | None:
+        """The elements, if all are known before the run."""
+        items = [part for part in self.parts if isinstance(part, Ragged)]
+        return items if len(items) == len(self.parts) else None
+
+    def length(self, scope: Scope) -> Value:
+        counts = [part.count for part in self.parts if isinstance(part, Run)]
+        return sum(counts, scope.constant(len(self.parts) - len(counts)))
+
+    def form(self, scope: Scope) -> Form | None:
+        forms = [Form.of(part) if isinstance(part, Ragged) else part.form(scope) for part in self.parts]
+        return reduce(Form.covering, forms) if forms else None
+
+    def _known_place(self, scope: Scope, index: Value) -> int | None:
+        """The place among the parts of the element at `index`, if it is sure to be a known one."""
+        from_end = difference(self.length(scope), index)
+        if from_end is not None and 0 < from_end <= len(self.parts) and TensorArray(self.parts[-from_end:]).items:
+            return len(self.parts) - from_end
+        place = int(index.load()) if index.is_const else len(self.parts)
+        return place if 0 <= place < len(self.parts) and TensorArray(self.parts[: place + 1]).items else None
+
+    def read(self, scope: Scope, index: Value) -> Ragged:
+        place = self._known_place(scope, index)
+        if isinstance(item := None if place is None else self.parts[place], Ragged):
+            return item
+        if (form := self.form(scope)) is None:
+            raise UnsupportedError("it reads from an empty tensor array")
+        if items := self.items:
+            if len({(item.rows.shape, item.lod) for item in items}) == 1 and form.shape is not None:
+                return Ragged(scope.Gather(scope.stack([item.rows for item in items], 0), index), items[0].lod)
+            return self.stored(scope, form).at(scope, index)
+        if isinstance(only := self.parts[0], Run) and len(self.parts) == 1:
+            return only.at(scope, index)
+        cut = next(place for place, part in enumerate(self.parts) if isinstance(part, Run)) or 1
+        front, back = TensorArray(self.parts[:cut]), TensorArray(self.parts[cut:])
+
+        def from_part(part: TensorArray, index: Value) -> list[Value]:
+            item = with_levels(scope, part.read(scope, index), form.levels)
+            return [item.rows, *item.lod]
+
+        middle = front.length(scope)
+        rows, *lod = scope.branch(
+            index < middle, lambda: from_part(front, index), lambda: from_part(back, index - middle)
+        )
+        return Ragged(rows, tuple(lod))
+
+    def written(self, scope: Scope, index: Value, item: Ragged) -> TensorArray:
+        """Where Paddle leaves a gap of unset elements, these are copies of the new one."""
+        beyond, place = difference(index, self.length(scope)), self._known_place(scope, index)
+        if beyond is not None and beyond >= 0:
+            return TensorArray(self.parts + (item,) * (beyond + 1))
+        if place is not None:
+            return TensorArray((*self.parts[:place], item, *self.parts[place + 1 :]))
+        store = self.stored(scope, Form.of(item))
+        store = store.extended(scope, Computed(scope.maximum(index + 1 - store.count, 0), lambda _: item))
+        return TensorArray((store.erased(scope, index).inserted(scope, item, index),))
+
+    def without(self, scope: Scope, index: Value) -> TensorArray:
+        place = self._known_place(scope, index)
+        if place is not None:
+            return TensorArray(self.parts[:place] + self.parts[place + 1 :])
+        return TensorArray((self.stored(scope).erased(scope, index),))
+
+    def sliced(self, scope: Scope, start: Value, end: Value) -> TensorArray:
+        if self.items is not None and start.is_const and end.is_const:
+            return TensorArray(self.parts[int(start.load()) : int(end.load())])
+        if not self.parts:
+            return self
+        count = scope.maximum(scope.minimum(end, self.length(scope)) - start, 0)
+        return TensorArray((Computed(count, lambda index: self.read(scope, start + index)),))
+
+    def stored(self, scope: Scope, other: Form | None = None) -> Store:
+        """The array as ONNX sequences, which can also take elements of the form `other`."""
+        forms = [form for form in (self.form(scope), other) if form]
+        if not forms:
+            raise UnsupportedError("it reads from an empty tensor array")
+        form = reduce(Form.covering, forms)
+        first = next((place for place, part in enumerate(self.parts) if isinstance(part, Run)), len(self.parts))
+        run = self.parts[first] if first < len(self.parts) else None
+        store = run.stored(scope).narrowed(form) if isinstance(run, Run) else Store.empty(scope, form)
+        for place, part in enumerate(self.parts):
+            if isinstance(part, Ragged):
+                store = store.inserted(scope, part, scope.constant(place) if place < first else None)
+            elif place > first:
+                store = store.extended(scope, part)
+        return store
+
+    def stacked(self, scope: Scope, axis: int) -> Value:
+        if items := self.items:
+            return scope.stack([item.rows for item in items], axis)
+        found = [part.rows if isinstance(part, Ragged) else part.stacked(scope) for part in self.parts]
+        stacks = [stack for stack in found if stack is not None and stack.shape is not None]
+        if not stacks or len(stacks) < len(found):
+            return self.stored(scope).joined(scope, axis, stack=True)
+        known = next((scope.dims(part.rows) for part in self.parts if isinstance(part, Ragged)), None)
+        if known is not None:  # a loop that never ran cannot say what sizes its elements would have had
+            counts = [1 if isinstance(p, Ragged) else scope.dim(s, 0) for p, s in zip(self.parts, stacks, strict=True)]
+            stacks = [scope.reshape(stack, [count, *known]) for stack, count in zip(stacks, counts, strict=True)]
+        return scope.move_axis(scope.concat(stacks, 0), 0, axis)
+
+    def concatenated(self, scope: Scope, axis: int) -> Value:
+        if not self.parts or not all(isinstance(part, Ragged) or part.has_one_shape() for part in self.parts):
+            return self.stored(scope).joined(scope, axis)
+        pieces = []
+        for part in self.parts:
+            if isinstance(part, Ragged):
+                pieces.append(part.rows)
+                continue
+            stack = TensorArray((part,)).stacked(scope, 0)
+            count, *sizes = scope.dims(stack)
+            axis = normal_axis(axis, len(sizes))
+            sizes[axis] = scope.product([count, sizes[axis]])
+            pieces.append(scope.reshape(scope.move_axis(stack, 0, axis), sizes))
+        return scope.concat(pieces, axis)
+
+    def flattened(self, scope: Scope) -> Ragged:
+        """All rows end to end, with their offsets."""
+        if items := self.items:
+            columns = zip(*(columns_of(scope, item) for item in items), strict=False)
+            return item_of(scope, [scope.concat(column, 0) for column in columns])
+        store = self.stored(scope)
+        return item_of(scope, [store.joined(scope, 0, column=column) for column in range(len(store.sequences))])
+
+    def measured(self, scope: Scope, measure: Callable[[Ragged], Value]) -> Value:
+        """One whole number for each element."""
+        if items := self.items:
+            return scope.stack([scope.scalar(measure(item), INT64) for item in items], 0)
+
+        def step(index: Value, _: list[Value]) -> Step:
+            return Step([], [scope.scalar(measure(self.read(scope, index)), INT64)])
+
+        return scope.loop(step, [], count=self.length(scope))[0]

@@ -1,0 +1,43 @@
+"""What the operators with inner blocks share."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+from fluid.program import Block
+from fluid.regions import writes_within
+from fluid_onnx.bindings import Binding, Missing
+from fluid_onnx.makers.control.arrays import TensorArray
+from fluid_onnx.ops import Operator, Scope
+
+EMPTY = TensorArray()
+# Lists of what a block reads, and settings of Paddle's executor.
+BOOKKEEPING = frozenset({"X", "Input", "parameters", "skip_eager_deletion_vars", "is_train", "has_states"})
+
+
+def held(scope: Scope, name: str) -> Binding | None:
+    """What a variable holds, or None if it is unset. Before Paddle 3, no operator makes an empty array."""
+    found, declared = scope.variables.get(name), scope.program.variables.get(name)
+    if found is None and declared:
+        return scope.lookup(name) if declared.stored else EMPTY if declared.kind == "array" else None
+    return None if isinstance(found, Missing) else found
+
+
+def changed_outside(operator: Operator, scope: Scope) -> list[str]:
+    """The variables that the operator's blocks may write, less their own."""
+    listed = set(operator.outputs.get("Out", ()))
+    return [name for name in writes_within(operator) if name in listed or name in scope.variables]
+
+
+def run_block(scope: Scope, block: Block, given: Mapping[str, Binding], wanted: list[str]) -> list[Binding | None]:
+    """Convert a block with some variables set, and return what others hold at its end. It leaves none changed."""
+    outer = scope.variables
+    scope.variables = {**outer, **given}
+    try:
+        for operator in block.operators:
+            unwritten = [name for name in operator.input_names() if name not in scope.variables]
+            scope.variables.update((name, EMPTY) for name in unwritten if held(scope, name) is EMPTY)
+            scope.run([operator])
+        return [held(scope, name) for name in wanted]
+    finally:
+        scope.variables = outer

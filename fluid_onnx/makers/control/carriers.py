@@ -1,0 +1,228 @@
+"""How a loop carries each variable that it changes.
+
+A variable starts with the cheapest carrier that may suit it. Once the body is converted, the carrier either agrees
+with what the body did, or names a more general one with which to convert the body again.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass, replace
+
+from fluid_onnx.bindings import Binding, Ragged
+from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.values import Dim
+from fluid_onnx.makers.control.arrays import TensorArray
+from fluid_onnx.makers.control.blocks import EMPTY
+from fluid_onnx.makers.control.forms import Form, as_binding, as_item, conformed, is_unset, with_levels
+from fluid_onnx.makers.control.indices import difference
+from fluid_onnx.makers.control.storage import SEQUENCE_OPSET, Recording, Run, Store, columns_of
+from fluid_onnx.ops import Scope, UnsupportedError, Value
+
+
+class RetryError(Exception):
+    """The body must be converted again, with some carriers replaced."""
+
+    operator = None  # marks it as needing no explanation on its way out through the makers
+
+    def __init__(self, replacements: dict[Carrier, Carrier]) -> None:
+        self.replacements = replacements
+
+
+@dataclass(eq=False)
+class Carrier:
+    """Carries nothing: the variable is unset, or is thought to stay as it is."""
+
+    before: Binding | None
+
+    def start(self, scope: Scope) -> Sequence[Value]:
+        return []
+
+    def enter(self, scope: Scope, index: Value, state: Iterator[Value]) -> Binding | None:
+        """What the variable holds at the start of pass `index`. It takes as much of `state` as `start` gave."""
+        return self.before
+
+    def revised(self, scope: Scope, entered: Binding | None, after: Binding | None) -> Carrier:
+        if after is entered or is_unset(after):
+            return self
+        if isinstance(after, TensorArray):
+            return Listed(self.before if isinstance(self.before, TensorArray) else EMPTY, after.form(scope))
+        if not isinstance(after, Value | Ragged):
+            raise UnsupportedError("a loop changes a variable that is neither a tensor nor a tensor array")
+        before = self.before if isinstance(self.before, Value | Ragged) and not is_unset(self.before) else None
+        return Plain(None if before is None else as_item(before), Form.of(as_item(after)))
+
+    def leave(self, scope: Scope, after: Binding | None, state: list[Value]) -> Step:
+        return Step([])
+
+    def finish(self, scope: Scope, passes: Value, state: list[Value], stacks: list[Value]) -> Binding | None:
+        return self.enter(scope, passes, iter(state))
+
+
+@dataclass(eq=False)
+class Plain(Carrier):
+    before: Ragged | None
+    form: Form
+
+    def start(self, scope: Scope) -> Sequence[Value]:
+        item = self.form.blank(scope) if self.before is None else conformed(scope, self.before, self.form)
+        return [item.rows, *item.lod]
+
+    def enter(self, scope: Scope, index: Value, state: Iterator[Value]) -> Binding:
+        return as_binding(Ragged(next(state), tuple(next(state) for _ in range(self.form.levels))))
+
+    def __post_init__(self) -> None:
+        if self.before and len(self.before.lod) != self.form.levels:
+            self.form = replace(self.form, levels=0)
+
+    def revised(self, scope: Scope, entered: Binding | None, after: Binding | None) -> Carrier:
+        if isinstance(after, TensorArray):
+            return Listed(EMPTY, after.form(scope))
+        if not isinstance(after, Value | Ragged) or is_unset(after):
+            return self
+        old, new = self.form, Form.of(as_item(after))
+        is_number = self.before is not None and self.before.rows.size == 1
+        takes_rank = is_number and new.shape is not None and len(new.shape) != len(old.shape or ())
+        if takes_rank or new.dtype != old.dtype or old.levels not in (0, new.levels):
+            return Plain(self.before, replace(new, levels=old.covering(new).levels))
+        return self
+
+    def leave(self, scope: Scope, after: Binding | None, state: list[Value]) -> Step:
+        if not isinstance(after, Value | Ragged) or is_unset(after):
+            return Step(state)
+        item = with_levels(scope, as_item(after), self.form.levels)
+        return Step([item.rows, *item.lod])
+
+
+@dataclass(eq=False)
+class Counter(Carrier):
+    """A whole number that each pass adds 1 to. Knowing that tells appends from other writes to an array."""
+
+    before: Value
+
+    def enter(self, scope: Scope, index: Value, state: Iterator[Value]) -> Binding:
+        return self.before + scope.cast(index, self.before.dtype)
+
+    def revised(self, scope: Scope, entered: Binding | None, after: Binding | None) -> Carrier:
+        assert isinstance(entered, Value)
+        is_alike = isinstance(after, Value) and (after.dtype, after.shape) == (entered.dtype, entered.shape)
+        if isinstance(after, Value) and is_alike and difference(after, entered) == 1:
+            return self
+        item = as_item(self.before)
+        return Plain(item, Form.of(item)).revised(scope, entered, after)
+
+
+@dataclass(eq=False)
+class Listed(Carrier):
+    """An array that the body may do anything to."""
+
+    before: TensorArray
+    form: Form | None  # None until the body shows what it puts in an empty array
+
+    def start(self, scope: Scope) -> Sequence[Value]:
+        return self.before.stored(scope, self.form).sequences if self.form else []
+
+    def enter(self, scope: Scope, index: Value, state: Iterator[Value]) -> Binding:
+        if self.form is None:
+            return self.before
+        return TensorArray((Store.of(scope, [next(state) for _ in range(1 + self.form.levels)], self.form),))
+
+    def revised(self, scope: Scope, entered: Binding | None, after: Binding | None) -> Carrier:
+        arrays = (self.before, _array(after))
+        forms = [form for form in (self.form, *(array.form(scope) for array in arrays)) if form]
+        form = forms[0].covering(forms[-1]) if forms else None
+        return self if form == self.form else Listed(self.before, form)
+
+    def leave(self, scope: Scope, after: Binding | None, state: list[Value]) -> Step:
+        return Step(_array(after).stored(scope, self.form).sequences if self.form else [])
+
+
+@dataclass(eq=False)
+class _Earlier(Run):
+    """What earlier passes appended, which an `Appended` carrier cannot show to the body."""
+
+    count: Value
+    carrier: Appended
+
+    def at(self, scope: Scope, index: Value) -> Ragged:
+        raise RetryError({self.carrier: self.carrier.general(scope)})
+
+
+@dataclass(eq=False)
+class Appended(Carrier):
+    """An array that each pass adds one element to, reading at most the last. It costs no more for being long."""
+
+    before: TensorArray
+    last: Plain | None
+    outer_sizes: set[Dim]
+    form: Form | None = None  # of the new elements, once the body has shown one
+    is_regular: bool = False
+
+    def general(self, scope: Scope) -> Listed:
+        return Listed(self.before, self.before.form(scope))
+
+    def start(self, scope: Scope) -> Sequence[Value]:
+        has_store = self.form and scope.opset >= SEQUENCE_OPSET
+        sequences = Store.empty(scope, self.form).sequences if self.form and has_store else []
+        return [*(self.last.start(scope) if self.last else []), *sequences]
+
+    def enter(self, scope: Scope, index: Value, state: Iterator[Value]) -> Binding:
+        length = self.before.length(scope) + index
+        last = None if self.last is None else self.last.enter(scope, index, state)
+        if isinstance(last, Value | Ragged):
+            return TensorArray((_Earlier(length - 1, self), as_item(last)))
+        return TensorArray((_Earlier(length, self),))
+
+    def revised(self, scope: Scope, entered: Binding | None, after: Binding | None) -> Carrier:
+        *kept, item = _array(after).parts or [None]
+        if tuple(kept) != _array(entered).parts or not isinstance(item, Ragged):
+            return self.general(scope)
+        last = self.last and self.last.revised(scope, None, item)
+        shapes = [column.shape for column in columns_of(scope, item)]
+        self.is_regular = all(
+            shape is not None and all(isinstance(dim, int) or dim in self.outer_sizes for dim in shape)
+            for shape in shapes
+        )
+        form = Form.of(item)
+        if (
+            self.form is None
+            or last is not self.last
+            or (form.dtype, form.levels) != (self.form.dtype, self.form.levels)
+        ):
+            return replace(self, form=form, last=last if isinstance(last, Plain) else None)
+        self.form = form  # its sizes play no part in the body
+        return self
+
+    def leave(self, scope: Scope, after: Binding | None, state: list[Value]) -> Step:
+        item, count = _array(after).parts[-1], self._last_count()
+        assert isinstance(item, Ragged) and self.form
+        last = self.last.leave(scope, item, state[:count]).carried if self.last else []
+        store = Store(scope.constant(0), state[count:], self.form)
+        return Step([*last, *store.inserted(scope, item).sequences], columns_of(scope, item))
+
+    def finish(self, scope: Scope, passes: Value, state: list[Value], stacks: list[Value]) -> Binding:
+        assert self.form
+        sequences = state[self._last_count() :]
+        store = Store(passes, sequences, self.form) if sequences else None
+        return TensorArray((*self.before.parts, Recording(passes, stacks, self.is_regular, store)))
+
+    def _last_count(self) -> int:
+        return 1 + self.last.form.levels if self.last else 0
+
+
+def _array(binding: Binding | None) -> TensorArray:
+    if not isinstance(binding, TensorArray):
+        raise UnsupportedError("a loop variable changes from a tensor array to a tensor")
+    return binding
+
+
+def first_carrier(scope: Scope, before: Binding | None) -> Carrier:
+    if isinstance(before, TensorArray):
+        final = before.parts[-1] if before.parts else None
+        last = Plain(final, Form.of(final)) if isinstance(final, Ragged) else None
+        return Appended(before, last, set(scope.visible_sizes()))
+    if not isinstance(before, Value | Ragged) or is_unset(before) or before in scope.parameters.values():
+        return Carrier(before)
+    if isinstance(before, Value) and before.size == 1 and before.dtype.kind == "i":
+        return Counter(before)
+    return Plain(as_item(before), Form.of(as_item(before)))

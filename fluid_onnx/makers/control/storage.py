@@ -1,0 +1,166 @@
+"""The ways to hold a run of array elements whose number only the run decides."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from fluid_onnx.bindings import Ragged
+from fluid_onnx.errors import OpsetError
+from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.protos import type_number
+from fluid_onnx.graph.values import INT64, DType, Node
+from fluid_onnx.makers.control.forms import Form, with_levels
+from fluid_onnx.makers.sequence.offsets import lengths_of, offsets_of
+from fluid_onnx.ops import Scope, UnsupportedError, Value
+
+SEQUENCE_OPSET = 13  # from here on, loops and branches can carry ONNX sequences
+VARYING_LIST = "a tensor array that is not simply filled with tensors of one shape"
+
+
+def columns_of(scope: Scope, item: Ragged) -> list[Value]:
+    """An element as tensors. Lengths, unlike offsets, stay true when elements are joined."""
+    return [item.rows, *(lengths_of(scope, offsets) for offsets in item.lod)]
+
+
+def item_of(scope: Scope, columns: Sequence[Value]) -> Ragged:
+    return Ragged(columns[0], tuple(offsets_of(scope, lengths) for lengths in columns[1:]))
+
+
+class Run(ABC):
+    count: Value  # int64, of rank 0
+
+    @abstractmethod
+    def at(self, scope: Scope, index: Value) -> Ragged: ...
+
+    def form(self, scope: Scope) -> Form:
+        with scope.subgraph():  # thrown away
+            return Form.of(self.at(scope, Value(scope, INT64, ())))
+
+    def stored(self, scope: Scope) -> Store:
+        return Store.empty(scope, self.form(scope)).extended(scope, self)
+
+    def stacked(self, scope: Scope) -> Value | None:
+        """All elements along a new first axis, if that is at hand. The caller knows that they have one shape."""
+        return None
+
+    def has_one_shape(self) -> bool:
+        return False
+
+
+@dataclass(eq=False)
+class Computed(Run):
+    """Elements that are worked out when they are read."""
+
+    count: Value
+    compute: Callable[[Value], Ragged]
+
+    def at(self, scope: Scope, index: Value) -> Ragged:
+        return self.compute(index)
+
+
+@dataclass(eq=False)
+class Store(Run):
+    """ONNX sequences, one for each column. They can do anything, but each change costs time for every element."""
+
+    count: Value
+    sequences: Sequence[Value]
+    element: Form
+
+    @classmethod
+    def empty(cls, scope: Scope, form: Form) -> Store:
+        dtypes = [form.dtype] + [INT64] * form.levels
+        sequences = [_sequence(scope, "SequenceEmpty", [], dtype, dtype=type_number(dtype)) for dtype in dtypes]
+        return cls(scope.constant(0), sequences, form)
+
+    @classmethod
+    def of(cls, scope: Scope, sequences: Sequence[Value], form: Form) -> Store:
+        """Take sequences that came through a loop or a branch."""
+        scope.require_opset(SEQUENCE_OPSET, VARYING_LIST)
+        count = scope.append(Node("SequenceLength", [sequences[0]], {}), [(INT64, (), False)])[0]
+        return cls(count, sequences, form)
+
+    def form(self, scope: Scope) -> Form:
+        return self.element
+
+    def stored(self, scope: Scope) -> Store:
+        return self
+
+    def narrowed(self, form: Form) -> Store:
+        return Store(self.count, self.sequences[: 1 + form.levels], form)
+
+    def at(self, scope: Scope, index: Value) -> Ragged:
+        shapes = [self.element.shape] + [(None,)] * self.element.levels
+        pairs = zip(self.sequences, shapes, strict=True)
+        return item_of(scope, [_tensor(scope, "SequenceAt", [sequence, index], shape) for sequence, shape in pairs])
+
+    def inserted(self, scope: Scope, item: Ragged, index: Value | None = None) -> Store:
+        if item.rows.dtype != self.element.dtype:
+            raise UnsupportedError(f"a tensor array holds both {self.element.dtype} and {item.rows.dtype}")
+        form, place = self.element.covering(Form.of(item)), [] if index is None else [index]
+        pairs = zip(self.sequences, columns_of(scope, with_levels(scope, item, form.levels)), strict=False)
+        sequences = [_sequence(scope, "SequenceInsert", [old, new, *place], new.dtype) for old, new in pairs]
+        return Store(self.count + 1, sequences, form)
+
+    def erased(self, scope: Scope, index: Value) -> Store:
+        sequences = [_sequence(scope, "SequenceErase", [old, index], old.dtype) for old in self.sequences]
+        return Store(self.count - 1, sequences, self.element)
+
+    def extended(self, scope: Scope, run: Run) -> Store:
+        form = self.element.covering(run.form(scope))
+
+        def add(index: Value, sequences: list[Value]) -> Step:
+            return Step(Store(index, sequences, form).inserted(scope, run.at(scope, index)).sequences)
+
+        sequences = scope.loop(add, self.narrowed(form).sequences, count=run.count)
+        return replace(Store.of(scope, sequences, form), count=self.count + run.count)
+
+    def joined(self, scope: Scope, axis: int, *, stack: bool = False, column: int = 0) -> Value:
+        fixed = (None,) if column else self.element.shape
+        shape = None if fixed is None else list(fixed)
+        if shape is not None:
+            axis %= len(shape) + stack
+            shape[axis : axis + (not stack)] = [None]
+        return _tensor(scope, "ConcatFromSequence", [self.sequences[column]], shape, axis=axis, new_axis=int(stack))
+
+
+@dataclass(eq=False)
+class Recording(Run):
+    """What a loop appended, one element a pass. It is held in two ways, and the one that nothing reads is pruned."""
+
+    count: Value
+    stacks: Sequence[Value]  # scan outputs, which fail at run time unless every pass gives one shape
+    is_regular: bool  # whether that is known before the run
+    store: Store | None  # None where the opset is too low
+
+    def at(self, scope: Scope, index: Value) -> Ragged:
+        if self.is_regular:
+            return item_of(scope, [scope.Gather(stack, index) for stack in self.stacks])
+        return self.stored(scope).at(scope, index)
+
+    def form(self, scope: Scope) -> Form:
+        return super().form(scope) if self.store is None else self.store.element
+
+    def stored(self, scope: Scope) -> Store:
+        if self.store is None:
+            raise OpsetError(VARYING_LIST, SEQUENCE_OPSET)
+        return self.store
+
+    def stacked(self, scope: Scope) -> Value:
+        return self.stacks[0]
+
+    def has_one_shape(self) -> bool:
+        return self.is_regular
+
+
+def _sequence(scope: Scope, op_type: str, inputs: Sequence[Value], holds: DType, /, **attrs: int) -> Value:
+    # It declares no shape, as one name for a size would claim that all its elements agree on it.
+    return scope.append(Node(op_type, list(inputs), attrs), [(holds, None, True)])[0]
+
+
+def _tensor(
+    scope: Scope, op_type: str, inputs: Sequence[Value], sizes: Sequence[int | None] | None, **attrs: int
+) -> Value:
+    shape = None if sizes is None else tuple(scope.symbols.counted() if size is None else size for size in sizes)
+    return scope.append(Node(op_type, list(inputs), attrs), [(inputs[0].dtype, shape, False)])[0]
