@@ -1,8 +1,12 @@
+import os
+
 import pytest
 
 from tests.harness import import_paddle
 
 DEEP_FACTOR = 20
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def pytest_addoption(parser):

@@ -10,6 +10,7 @@ from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, regi
 
 CONSTANTS_FIXED = (2, 5, 0)  # from here on, relu6, swish and hard_swish ignore their attributes
 SOFTPLUS_IS_LINEAR = 17  # from here on, softplus(x) rounds to x in float32
+LOGIT_RANGE = 64  # Paddle raises any logit that is further than this below the largest
 
 PLAIN: dict[str, Callable[[Scope, Value], Value]] = {
     "relu": lambda scope, x: scope.Relu(x) if x.dtype.kind == "f" else scope.maximum(x, 0),
@@ -185,9 +186,14 @@ def softmax_op(operator: Operator, scope: Scope) -> Value:
     return scope.softmax(scope.input(operator, "X"), operator.attr("axis"))
 
 
+def log_softmax(scope: Scope, x: Value, axis: int) -> Value:
+    logs = scope.softmax(x, axis, "LogSoftmax")
+    return scope.Max(logs, scope.reduce("ReduceMax", logs, [axis], True) - LOGIT_RANGE)
+
+
 @register("log_softmax")
 def log_softmax_op(operator: Operator, scope: Scope) -> Value:
-    return scope.softmax(scope.input(operator, "X"), operator.attr("axis"), "LogSoftmax")
+    return log_softmax(scope, scope.input(operator, "X"), operator.attr("axis"))
 
 
 @register("dropout", "dropout_nd", ignores={"seed", "fix_seed", "Seed", "axis"}, limits="in evaluation mode")

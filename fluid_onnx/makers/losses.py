@@ -4,11 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from fluid_onnx.makers.activations import softplus
+from fluid_onnx.makers.activations import log_softmax, softplus
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.ops import Operator, Scope, Value, register
 
-LOG_FLOOR = -64.0  # Paddle clips a logit this far below the largest
 BCE_LOG_FLOOR = -100.0
 
 
@@ -29,11 +28,9 @@ def _finite_log(scope: Scope, probabilities: Value) -> Value:
 @register("softmax_with_cross_entropy", ignores={"numeric_stable_mode"})
 def softmax_with_cross_entropy_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     (x, label), axis = scope.inputs(operator, "Logits", "Label"), operator.attr("axis")
-    probabilities = scope.softmax(x, axis) if operator.attr("use_softmax", True) else x
-    logs = _finite_log(scope, x)
-    if probabilities is not x:
-        shifted = scope.clip(x - scope.reduce("ReduceMax", x, [axis], True), LOG_FLOOR)
-        logs = scope.softmax(shifted, axis, "LogSoftmax")
+    probabilities, logs = scope.softmax(x, axis), log_softmax(scope, x, axis)
+    if not operator.attr("use_softmax", True):
+        probabilities, logs = x, _finite_log(scope, x)
     return {"Softmax": probabilities, "Loss": _cross_entropy(operator, scope, logs, label, axis)}
 
 

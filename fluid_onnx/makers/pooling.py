@@ -36,7 +36,7 @@ class Windows:
                 # Paddle's division truncates, so a window a little longer than the input still counts.
                 steps = math.trunc((size + start + end - kernel[axis]) / strides[axis])
                 needed = steps * strides[axis] + kernel[axis] - size - start
-                end = max(needed, min(start, after[axis]))  # type: ignore[type-var]
+                end = max(needed, min(start, after[axis]))
             after[axis] = end
         return cls(kernel, strides, (before, after), takes_auto_pad(operator, kernel, strides) and not ceil)
 

@@ -125,7 +125,7 @@ def _factor(scope: Scope, resizing: Resizing, old: int | str, new: Size, scale: 
     else:
         multiple = scope.symbols.quotient([new.symbol], [old]) if isinstance(new, Value) and new.symbol else None
         return multiple if isinstance(multiple, int) else None
-    agrees = all((np.floor(olds.astype(dtype) * dtype(factor)) == news).all() for dtype in (np.float32, np.float64))
+    agrees = all((np.floor(np.multiply(olds, factor, dtype=width)) == news).all() for width in ("float32", "float64"))
     return float(factor) if agrees else None
 
 

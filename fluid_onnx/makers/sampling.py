@@ -25,7 +25,7 @@ def affine_grid_op(operator: Operator, scope: Scope) -> Value:
     return scope.reshape(scope.MatMul(points, scope.move_axis(theta, 1, 2)), [scope.dim(theta, 0), *sizes, count])
 
 
-@register("grid_sampler")
+@register("grid_sampler", limits="nearest in 3-D follows Paddle 3: the CPU kernel of 2.6 gives zeros")
 def grid_sampler_op(operator: Operator, scope: Scope) -> Value:
     x, grid = scope.inputs(operator, "X", "Grid")
     mode, padding = operator.attr("mode", "bilinear"), operator.attr("padding_mode", "zeros")
