@@ -18,7 +18,9 @@ from fluid_onnx.errors import (
 
 if TYPE_CHECKING:
     from fluid_onnx.conversion import convert
+    from fluid_onnx.live import export
     from fluid_onnx.result import ConversionResult
+    from fluid_onnx.validation import ValidationResult, validate
 
 __version__ = "0.1.0"
 __all__ = [
@@ -31,7 +33,10 @@ __all__ = [
     "UnsupportedError",
     "UsageError",
     "ValidationError",
+    "ValidationResult",
     "convert",
+    "export",
+    "validate",
 ]
 
 # Imported on first use, so that `--help` does not wait for NumPy and ONNX.
@@ -39,6 +44,7 @@ _HOMES = {
     "ConversionResult": "result",
     "ValidationResult": "validation",
     "convert": "conversion",
+    "export": "live",
     "validate": "validation",
 }
 

@@ -2,37 +2,194 @@
 
 from __future__ import annotations
 
+import json
+import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 
 from fluid.load import load_program
-from fluid_onnx.converter import build_at_lowest_opset, refuse_unsupported
-from fluid_onnx.cut import cut_program
-from fluid_onnx.errors import OpsetError
-from fluid_onnx.options import DEFAULT_OPSET
-from fluid_onnx.passes import optimise
+from fluid.program import Program
+from fluid_onnx import passes
+from fluid_onnx.accounting import count_parameter_bytes
+from fluid_onnx.converter import Converted, Shapes, all_operators, build_at_lowest_opset, refuse_unsupported
+from fluid_onnx.cut import Cut, cut_program
+from fluid_onnx.errors import FluidOnnxError, OpsetError, OutputError, UnsupportedError, UsageError
+from fluid_onnx.graph.values import Model, Value
+from fluid_onnx.layers import gather_layers
+from fluid_onnx.lod import lod_names
+from fluid_onnx.options import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET
+from fluid_onnx.pins import check_freed_sizes
+from fluid_onnx.plugins import idle_maker_warnings, plugged_in, register_custom_ops
+from fluid_onnx.result import ConversionResult, TensorInfo, describe_release
 from fluid_onnx.serialise import serialise
-from fluid_onnx.writer import write_single_file
+from fluid_onnx.text import nearest
+from fluid_onnx.writer import needs_external_data, write_single_file, write_with_external_data
+
+PathLike = str | os.PathLike[str]
+
+RENAMED_KEY = "fluid_onnx.renamed"
+PRECISION_KEY = "fluid_onnx.precision"
 
 
 def convert(
-    fluid_model: str | Path,
-    onnx_model: str | Path,
+    fluid_model: PathLike,
+    onnx_model: PathLike,
     *,
     model_filename: str | None = None,
     params_filename: str | None = None,
     opset_version: int | None = None,
-    input_shape: Mapping[str, Sequence[int | str]] | None = None,
+    input_shape: Mapping[str, Sequence[int | str | None]] | None = None,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
+    rename: Mapping[str, str] | None = None,
+    metadata: Mapping[str, str] | None = None,
+    fp16: bool = False,
+    int8: bool = False,
+    calibration: PathLike | None = None,
+    keep_float: int = 0,
     optimize: bool = True,
-    **rest: object,
-) -> None:
-    program = load_program(fluid_model, model_filename, params_filename)
-    cut = cut_program(program, inputs, outputs)
-    refuse_unsupported(cut)
-    converted = build_at_lowest_opset(program, cut, opset_version or DEFAULT_OPSET, input_shape or {})
-    if opset_version and converted.opset_reason:
-        raise OpsetError(f"{converted.opset_reason} needs opset {converted.model.opset}", converted.model.opset)
-    optimise(converted.model, converted.scope)
-    write_single_file(serialise(converted.model), Path(onnx_model))
+    external_data: bool | str = False,
+    plugins: Sequence[str | Path] = (),
+    custom_ops: Mapping[str, str] | None = None,
+) -> ConversionResult:
+    """Export a PaddlePaddle inference model to an ONNX file. The keywords are the flags of `fluid-onnx convert`.
+
+    Raises a FluidOnnxError, and leaves any existing output as it was, unless the whole export succeeds.
+    """
+    _check_options(opset_version, fp16, int8, calibration, keep_float)
+    program = load_program(Path(fluid_model), model_filename, params_filename)
+    path = Path(onnx_model)
+    data_path = path.parent / (Path(external_data).name if isinstance(external_data, str) else f"{path.name}.data")
+    _refuse_overwriting(program, path, data_path, calibration)
+    shapes = _checked_shapes(input_shape or {})
+    with plugged_in(plugins) as registered:
+        registered.update(register_custom_ops(custom_ops or {}, program))
+        cut = plan(program, inputs, outputs)
+        idle = idle_maker_warnings(registered, program, {operator.type for operator in all_operators(cut)})
+        converted = _build(program, cut, opset_version, shapes, idle)
+    model, notes = converted.model, []
+    if converted.opset_reason:
+        notes.append(f"The opset is {model.opset}, not {DEFAULT_OPSET}, because {converted.opset_reason} needs it.")
+    passes.finish(model, converted.scope, optimize=optimize)
+    if fp16:
+        from fluid_onnx.passes.half import to_half_precision
+
+        to_half_precision(model, converted.scope)
+    _label(model, rename or {}, metadata or {}, "fp16" if fp16 else "int8" if int8 else None)
+    skeleton = serialise(model)
+    parameters, nodes = count_parameter_bytes(converted), sum(1 for _ in model.graph.walk())
+    is_pair = bool(external_data) or needs_external_data(skeleton)
+    if int8:
+        from fluid_onnx.int8 import write_quantised
+
+        report = write_quantised(skeleton, program, path, data_path if is_pair else None, calibration, keep_float)
+        parameters, nodes = report.adjusted(parameters), report.nodes
+        notes += report.lines
+    elif is_pair:
+        write_with_external_data(skeleton, path, data_path)
+    else:
+        write_single_file(skeleton, path)
+    if is_pair:
+        notes.append(f"The weights are in {data_path}. The two files belong together: keep them in one folder.")
+    return ConversionResult(
+        path=path,
+        data_path=data_path if is_pair else None,
+        format=program.format,
+        release=describe_release(program),
+        opset=model.opset,
+        inputs=_describe(model.input_names, model.graph.inputs),
+        outputs=_describe(model.output_names, model.graph.outputs),
+        operators=program.saved_operator_count,
+        nodes=nodes,
+        size=path.stat().st_size + (data_path.stat().st_size if is_pair else 0),
+        parameters=parameters,
+        notes=tuple(notes),
+        warnings=(*program.warnings, *idle, *converted.scope.warnings),
+    )
+
+
+def plan(program: Program, inputs: Sequence[str] | None = None, outputs: Sequence[str] | None = None) -> Cut:
+    """The operators to convert, with each claimed layer as one."""
+    cut = cut_program(program, *([names] if isinstance(names, str) else names for names in (inputs, outputs)))
+    cut.operators = gather_layers(program, cut.operators, [port.variable for port in cut.outputs.values()])
+    return cut
+
+
+def _build(program: Program, cut: Cut, opset: int | None, shapes: Shapes, idle_makers: list[str]) -> Converted:
+    try:
+        refuse_unsupported(cut)
+    except UnsupportedError as error:
+        raise UnsupportedError("\n".join([f"{program.path}: {error}", *idle_makers])) from None
+    try:
+        converted = build_at_lowest_opset(program, cut, opset or DEFAULT_OPSET, shapes)
+    except FluidOnnxError as error:
+        if isinstance(error, UsageError):
+            raise
+        advice = "\nThe sizes given with --input_shape may not suit it." if shapes else ""
+        raise type(error)(f"{program.path}: {error}{advice}") from error
+    if opset and converted.opset_reason:
+        needed = converted.model.opset
+        raise OpsetError(
+            f"{program.path}: {converted.opset_reason} needs opset {needed} or later, but {opset} was asked for. "
+            f"Give --opset_version {needed}, or leave it out.",
+            needed,
+        )
+    check_freed_sizes(program, cut, shapes, converted)
+    return converted
+
+
+def _check_options(opset: int | None, fp16: bool, int8: bool, calibration: PathLike | None, keep_float: int) -> None:
+    if opset is not None and opset not in range(FIRST_OPSET, LAST_OPSET + 1):
+        raise UsageError(f"--opset_version is {opset}, but must be from {FIRST_OPSET} to {LAST_OPSET}.")
+    if fp16 and int8:
+        raise UsageError("--fp16 and --int8 cannot be combined. Choose one.")
+    if (calibration or keep_float) and not int8:
+        raise UsageError(f"--{'calibration' if calibration else 'keep_float'} applies only with --int8.")
+    if keep_float < 0:
+        raise UsageError(f"--keep_float is {keep_float}, but must be a number of layers.")
+
+
+def _checked_shapes(shapes: Mapping[str, Sequence[int | str | None]]) -> Shapes:
+    checked: dict[str, list[int | str]] = {}
+    for name, dims in shapes.items():
+        checked[name] = [-1 if dim is None else dim if isinstance(dim, str) else int(dim) for dim in dims]
+        if isinstance(dims, str) or any(not (dim if isinstance(dim, str) else -1 <= dim < 2**31) for dim in checked[name]):
+            raise UsageError(f"--input_shape: '{name}' needs a list of sizes, names and -1, not {dims!r}.")
+    return checked
+
+
+def _refuse_overwriting(program: Program, path: Path, data_path: Path, calibration: PathLike | None) -> None:
+    sources = [*program.files(), *([Path(calibration)] if calibration else [])]
+    for target in (path, data_path):
+        if os.path.exists(target) and any(os.path.exists(s) and os.path.samefile(target, s) for s in sources):
+            raise OutputError(f"{target}: this is one of the model's own files. Choose another path for the output.")
+    if data_path == path:
+        raise OutputError(f"{path}: the external data needs another name than the model's.")
+
+
+def _label(model: Model, rename: Mapping[str, str], metadata: Mapping[str, str], precision: str | None) -> None:
+    """Apply new names and metadata, and record what validation must know of them."""
+    known = [*model.input_names, *model.output_names]
+    renamed = dict(rename)
+    for old, new in rename.items():
+        if old not in known or not new:
+            cause = f"no input or output is named '{old}'.{nearest(old, known)}" if new else f"'{old}' needs a name."
+            raise UsageError(f"--rename: {cause} The names are: {', '.join(known)}.")
+        for levels in (1, 2):  # a sequence's offsets follow it
+            for old_lod, new_lod in zip(lod_names(old, levels), lod_names(new, levels), strict=True):
+                if old_lod in known:
+                    renamed.setdefault(old_lod, new_lod)
+    if len({renamed.get(name, name) for name in known}) < len(set(known)):
+        raise UsageError("--rename: two inputs or outputs would have the same name.")
+    model.input_names, model.output_names = (
+        [renamed.get(name, name) for name in names] for names in (model.input_names, model.output_names)
+    )
+    model.metadata = {str(key): str(text) for key, text in metadata.items()}
+    if renamed:
+        model.metadata[RENAMED_KEY] = json.dumps({new: old for old, new in renamed.items()})
+    if precision:
+        model.metadata[PRECISION_KEY] = precision
+
+
+def _describe(names: list[str], values: list[Value]) -> tuple[TensorInfo, ...]:
+    return tuple(TensorInfo(name, value.dtype.name, value.shape or ()) for name, value in zip(names, values, strict=True))

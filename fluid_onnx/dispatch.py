@@ -22,7 +22,7 @@ ALWAYS_IGNORED = frozenset({"is_test"})
 
 def convert_operator(operator: Operator, scope: Scope) -> None:
     maker, its_terms = node_maker[operator.type], terms.get(operator.type, Terms())
-    outer_origins, scope.origins = scope.origins, (f"{operator.saved_type}.{operator.index}",)
+    outer_origins, scope.origins = scope.origins, (origin_of(operator),)
     try:
         scope.require_opset(its_terms.opset, "")
         inputs = map(scope.variables.get, operator.input_names())
@@ -40,6 +40,11 @@ def convert_operator(operator: Operator, scope: Scope) -> None:
         scope.origins = outer_origins
 
 
+def origin_of(operator: Operator) -> str:
+    """How the nodes made from an operator name it."""
+    return f"{operator.saved_type}.{operator.index}"
+
+
 def describe(operator: Operator) -> str:
     facts = [f"number {operator.index}"]
     facts += [f"writes '{name}'" for name in operator.output_names()[:1] if not operator.blocks]
@@ -49,7 +54,7 @@ def describe(operator: Operator) -> str:
 
 
 def is_builtin(maker: Maker) -> bool:
-    return getattr(maker, "__module__", "").startswith("fluid_onnx.")
+    return getattr(getattr(maker, "func", maker), "__module__", "").startswith("fluid_onnx.")
 
 
 def _explain(error: Exception, operator: Operator, maker: Maker) -> FluidOnnxError:

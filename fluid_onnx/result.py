@@ -77,5 +77,4 @@ def labelled(label: str, items: tuple[object, ...] | list[str]) -> list[tuple[st
 
 
 def table(rows: list[tuple[str, str]]) -> str:
-    width = max(len(label) for label, _ in rows) + 2
-    return "\n".join(f"{label:{width}}{text}" for label, text in rows)
+    return "\n".join(f"{label:14}{text}" for label, text in rows)

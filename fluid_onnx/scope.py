@@ -12,7 +12,7 @@ from fluid.program import Operator, Program, Release, Variable
 from fluid_onnx.bindings import Binding, Composite, Lod, Missing, Ragged
 from fluid_onnx.errors import ModelError, OpsetError, UnsupportedError
 from fluid_onnx.graph.control import ControlBuilder
-from fluid_onnx.graph.values import DType, Graph, Node, Shape, Size, Value
+from fluid_onnx.graph.values import DType, Node, Shape, Size, Value
 
 
 class Scope(ControlBuilder):
@@ -143,17 +143,22 @@ class Scope(ControlBuilder):
         return self.program.variables.get(name) or Variable(name)
 
     def custom(
-        self, domain: str, op_type: str, inputs: list[Value], results: list[tuple[Any, int | None]], **attrs: Any
+        self,
+        domain: str,
+        op_type: str,
+        inputs: list[Value],
+        results: list[tuple[Any, int | None]],
+        attrs: dict[str, Any] | None = None,
     ) -> list[Value]:
         """Emit a node of another domain. `results` gives the dtype and rank (or None) of each result."""
-        if not domain or any(isinstance(attr, Graph) for attr in attrs.values()):
-            raise UnsupportedError("a custom node needs a domain, and takes no subgraphs")
+        if not domain:
+            raise UnsupportedError("a custom node needs a domain")
         self.warn(f"The file needs a custom kernel for {domain}::{op_type}. No runtime has one built in.")
         shapes: list[Shape | None] = [
             None if rank is None else tuple(self.symbols.counted() for _ in range(rank)) for _, rank in results
         ]
         types = [(np.dtype(dtype), shape, False) for (dtype, _), shape in zip(results, shapes, strict=True)]
-        return self.append(Node(op_type, list(inputs), attrs, domain=domain), types)
+        return self.append(Node(op_type, list(inputs), dict(attrs or {}), domain=domain), types)
 
 
 def _is_tensors(argument: Any) -> bool:

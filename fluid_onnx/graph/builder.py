@@ -92,7 +92,7 @@ class Builder:
         values = self._typed(op_type, schema, inputs)
         while values and values[-1] is None:
             values.pop()
-        key = (op_type, outputs, *values, *((name, _hashable(attr)) for name, attr in attrs.items()))
+        key = node_key(op_type, values, outputs, attrs)
         results: list[Value] | None = None if op_type in RANDOM else self.graph.recall(key)
         if results is None:
             results = self.graph.made[key] = self._make(Node(op_type, values, attrs), schema, outputs)
@@ -207,6 +207,11 @@ class Builder:
                 value.data = replace(value.data, node=node)
             values.append(value)
         return values
+
+
+def node_key(op_type: str, inputs: Sequence[Value | None], outputs: int, attrs: dict[str, Any]) -> Hashable:
+    """Equal for nodes that compute the same."""
+    return (op_type, outputs, *inputs, *((name, _hashable(attr)) for name, attr in attrs.items()))
 
 
 def _one_of(compute: Callable[..., list[np.ndarray]], index: int) -> Callable[..., np.ndarray]:

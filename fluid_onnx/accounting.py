@@ -1,0 +1,21 @@
+"""Accounts for the bytes of a model's parameters."""
+
+from __future__ import annotations
+
+from fluid.program import StoredTensor
+from fluid_onnx.converter import Converted
+from fluid_onnx.result import ParameterBytes
+
+
+def count_parameter_bytes(converted: Converted) -> ParameterBytes:
+    scope, constants = converted.scope, converted.model.graph.constants()
+    stored = {name: variable.stored for name, variable in scope.program.variables.items() if variable.stored}
+    copied = {(value.data.path, value.data.offset) for value in constants if isinstance(value.data, StoredTensor)}
+    used = [tensor for name, tensor in stored.items() if name in scope.parameters]
+    read = sum(tensor.length for tensor in stored.values())
+    return ParameterBytes(
+        read=read,
+        unused=read - sum(tensor.length for tensor in used),
+        folded=sum(tensor.length for tensor in used if (tensor.path, tensor.offset) not in copied),
+        written=sum(value.nbytes for value in constants),
+    )

@@ -1,0 +1,35 @@
+"""The `inspect` command."""
+
+from __future__ import annotations
+
+import argparse
+import sys
+
+from fluid_onnx.cli.common import add_file_arguments, add_plugin_arguments, say
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("model", metavar="MODEL", help="the Paddle model: a folder, a program file or a path prefix")
+    add_file_arguments(parser)
+    parser.add_argument(
+        "--variables",
+        nargs="?",
+        const="",
+        metavar="TEXT",
+        help="list each operator with its variables, for --inputs and --outputs; with TEXT, the lines that contain it",
+    )
+    add_plugin_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from fluid.load import load_program
+    from fluid_onnx import inspection
+
+    program = load_program(args.model, args.model_filename, args.params_filename)
+    if args.variables is not None:
+        say("\n".join(line for line in inspection.operator_lines(program) if args.variables in line))
+        return 0
+    say(inspection.contents(program))
+    sys.stdout.flush()  # the rest waits for a trial conversion
+    say(inspection.prospects(program, args.plugin))
+    return 0

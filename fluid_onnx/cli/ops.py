@@ -1,0 +1,69 @@
+"""The `ops` command, which also writes docs/operators.md."""
+
+from __future__ import annotations
+
+import argparse
+from collections import defaultdict
+
+from fluid_onnx.cli.common import add_plugin_arguments, say
+
+PAGE = """\
+# Operators
+
+{count} operators are supported. Each is tested against Paddle's own output.
+
+The first column is the name in Fluid and `.pdmodel` files, and the one that a maker is registered under. The second
+gives the names in Paddle 3's JSON files. The opset is the lowest at which the operator converts at all; a use of it
+that needs more raises the opset, or is refused with the one that it needs. An attribute or input that a maker does not
+handle is refused by name.
+
+This page is the output of `fluid-onnx ops --markdown`.
+
+| Operator | In Paddle 3 | Opset | Limits |
+| --- | --- | --- | --- |
+"""
+
+
+def add_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--markdown", action="store_true", help="print the page of the manual")
+    add_plugin_arguments(parser)
+
+
+def run(args: argparse.Namespace) -> int:
+    from fluid_onnx.plugins import plugged_in
+
+    with plugged_in(args.plugin):
+        say(markdown().rstrip("\n") if args.markdown else _plain())
+    return 0
+
+
+def markdown() -> str:
+    rows = _rows()
+    return PAGE.format(count=len(rows)) + "".join(
+        f"| `{name}` | {', '.join(f'`{alias}`' for alias in pir)} | {opset} | {limits} |\n"
+        for name, pir, opset, limits in rows
+    )
+
+
+def _plain() -> str:
+    rows = _rows()
+    lines = [
+        f"{name:40} opset {opset}{'  Paddle 3: ' + ', '.join(pir) if pir else ''}{f'  ({limits})' if limits else ''}"
+        for name, pir, opset, limits in rows
+    ]
+    return "\n".join([*lines, f"{len(rows)} operators"])
+
+
+def _rows() -> list[tuple[str, list[str], int, str]]:
+    from fluid.pir_signatures import fluid_types
+    from fluid_onnx.ops import Terms, node_maker, terms
+
+    known, pir_names = fluid_types(), defaultdict(list)
+    for name, fluid_type in sorted(known.items()):
+        if not (name.endswith("_") and name[:-1] in known):  # an in-place form goes without saying
+            pir_names[fluid_type].append(name)
+    return [
+        (name, pir_names[name], its.opset, its.limits)
+        for name in sorted(node_maker)
+        for its in [terms.get(name, Terms())]
+    ]

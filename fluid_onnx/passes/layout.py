@@ -1,0 +1,151 @@
+"""Moves transposes and reshapes later, where they meet and cancel, and merges those that remain."""
+
+from __future__ import annotations
+
+from fluid_onnx.graph.inference import BROADCASTING, POINTWISE, content
+from fluid_onnx.graph.simplify import RESHAPES
+from fluid_onnx.graph.values import Node, Value
+from fluid_onnx.passes.rewriter import Rewriter, Rule
+
+ELEMENTWISE = (*sorted((POINTWISE | BROADCASTING) - {"Identity"}),)
+
+
+def _with_rank(value: Value, rank: int, rewriter: Rewriter) -> Value:
+    return rewriter.builder.unsqueeze(value, range(rank - value.rank))
+
+
+def _is_number(value: Value | None) -> bool:
+    return value is None or (value.is_const and value.size == 1)
+
+
+def past_transpose(node: Node, rewriter: Rewriter) -> Value | None:
+    """f(transpose(x)) as transpose(f(x))."""
+    builder, result = rewriter.builder, node.outputs[0]
+    tensors = [value for value in node.inputs if value is not None and not value.is_const]
+    moves = [move for value in tensors if (move := value.made_by("Transpose"))]
+    if not moves or len(moves) < len(tensors) or not any(rewriter.sole(value, "Transpose") for value in tensors):
+        return None
+    perm = moves[0].attrs.get("perm")
+    if perm is None or len(perm) != len(result.shape or ()) or any(move.attrs.get("perm") != perm for move in moves):
+        return None
+    inverse = [list(perm).index(axis) for axis in range(len(perm))]
+    inputs = [
+        value
+        if value is None or (_is_number(value) and value.rank <= 1)
+        else builder.transpose(_with_rank(value, len(perm), rewriter), inverse)
+        for value in node.inputs
+    ]
+    return builder.transpose(builder.node(node.op_type, inputs, **node.attrs)[0], perm)
+
+
+def past_reshape(node: Node, rewriter: Rewriter) -> Value | None:
+    """f(reshape(x)) as reshape(f(x)), where f's other inputs are numbers, or constants that a Squeeze can be undone on."""
+    builder = rewriter.builder
+    tensors = [value for value in node.inputs if value is not None and not value.is_const]
+    move = rewriter.sole(tensors[0], *RESHAPES) if len(tensors) == 1 else None
+    if move is None or tensors[0].shape is None or tensors[0].shape != node.outputs[0].shape:
+        return None
+    if move.input(0).shape is None or tensors[0].dtype.kind != "f":
+        return None
+    axes = move.integers("axes", 1) if move.op_type == "Squeeze" else None
+    inputs: list[Value | None] = []
+    for value in node.inputs:
+        if value is None or value is tensors[0]:
+            inputs.append(None if value is None else move.input(0))
+        elif node.op_type == "BatchNormalization":
+            if not axes or min(axes) < 2:
+                return None
+            inputs.append(value)
+        elif _is_number(value):
+            inputs.append(builder.scalar(value))
+        elif axes:
+            inputs.append(builder.unsqueeze(_with_rank(value, tensors[0].rank, rewriter), axes))
+        else:
+            return None
+    inner = builder.node(node.op_type, inputs, **node.attrs)[0]
+    return builder.node(move.op_type, [inner, *move.inputs[1:]], **move.attrs)[0]
+
+
+def _as_one_reshape(source: Value, result: Value, rewriter: Rewriter) -> Value | None:
+    """`result` from `source`, which has the same elements in the same order, in a node with constant inputs."""
+    builder, old, new = rewriter.builder, source.shape, result.shape
+    if old is None or new is None or 0 in old:
+        return None
+    if old == new:
+        return source
+    for longer, shorter, emit in ((old, new, builder.squeeze), (new, old, builder.unsqueeze)):
+        rest, extra = list(shorter), []
+        for axis, size in enumerate(longer):
+            if rest[:1] == [size]:
+                rest.pop(0)
+            else:
+                extra.append(axis)
+        if not rest and all(longer[axis] == 1 for axis in extra):
+            return emit(source, extra)
+    sizes = [size if isinstance(size, int) else 0 if old[axis : axis + 1] == (size,) else -1 for axis, size in enumerate(new)]
+    copied = [size for size, code in zip(new, sizes, strict=True) if code == 0 and isinstance(size, str)]
+    if sizes.count(-1) > 1 or (-1 in sizes and builder.may_be_empty(copied)):
+        return None
+    return builder.Reshape(source, builder.vector(sizes))
+
+
+def _keeps_order(node: Node) -> bool:
+    shape = node.input(0).shape
+    moved = [axis for axis in node.attrs.get("perm", ()) if shape and shape[axis] != 1]
+    return node.op_type in RESHAPES or (shape is not None and "perm" in node.attrs and moved == sorted(moved))
+
+
+def merged_reshapes(node: Node, rewriter: Rewriter) -> Value | None:
+    earlier = node.input(0).made_by(*RESHAPES, "Transpose")
+    if earlier is None or not _keeps_order(earlier) or not _keeps_order(node):
+        return None
+    merged = _as_one_reshape(earlier.input(0), node.outputs[0], rewriter)
+    if merged is None and node.op_type == "Reshape":
+        sizes = content(node.input(1)) or [None]
+        if node.attrs.get("allowzero") or not (0 in sizes or None in sizes):  # nothing is copied from the input
+            return rewriter.builder.Reshape(earlier.input(0), node.input(1), **node.attrs)
+    return merged
+
+
+def without_expand(node: Node, rewriter: Rewriter) -> Value | None:
+    """An Expand is needless before a node that broadcasts to the same shape by itself."""
+    for index, value in enumerate(node.inputs):
+        expand = value.made_by("Expand") if value is not None and node.op_type != "PRelu" else None
+        inputs = [*node.inputs[:index], expand.input(0), *node.inputs[index + 1 :]] if expand else []
+        shapes = [value.shape for value in inputs if value is not None and value.shape is not None]
+        if inputs and len(shapes) == len(inputs) and rewriter.builder.symbols.broadcast(shapes) == node.outputs[0].shape:
+            return rewriter.builder.node(node.op_type, inputs, **node.attrs)[0]
+    return None
+
+
+def merged_slices(node: Node, rewriter: Rewriter) -> Value | None:
+    builder, earlier = rewriter.builder, rewriter.sole(node.input(0), "Slice")
+    if earlier is None:
+        return None
+    first, second = ([each.integers("", index) for index in range(1, 5)] for each in (earlier, node))
+    if first[2] is None or second[2] is None or not set(first[2]).isdisjoint(second[2]) or min(first[2] + second[2]) < 0:
+        return None
+    if not all(value is None or value.is_const for each in (earlier, node) for value in each.inputs[1:]):
+        return None
+    starts, ends, axes, steps = ((a or [1] * len(first[2])) + (b or [1] * len(second[2])) for a, b in zip(first, second, strict=True))
+    return builder.slice(earlier.input(0), axes, starts, ends, steps)
+
+
+def merged_concats(node: Node, rewriter: Rewriter) -> Value | None:
+    parts: list[Value | None] = []
+    for index in range(len(node.inputs)):
+        inner = rewriter.sole(node.input(index), "Concat")
+        parts += inner.inputs if inner and inner.attrs == node.attrs else [node.input(index)]
+    if len(parts) == len(node.inputs) or node.outputs[0].sizes is not None:
+        return None
+    return rewriter.builder.Concat(*parts, **node.attrs)
+
+
+RULES: list[tuple[tuple[str, ...], Rule]] = [
+    (tuple(sorted(BROADCASTING)), without_expand),
+    (ELEMENTWISE, past_transpose),
+    ((*ELEMENTWISE, "BatchNormalization"), past_reshape),
+    ((*RESHAPES, "Transpose"), merged_reshapes),
+    (("Slice",), merged_slices),
+    (("Concat",), merged_concats),
+]
