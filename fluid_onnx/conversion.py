@@ -153,7 +153,9 @@ def _checked_shapes(shapes: Mapping[str, Sequence[int | str | None]]) -> Shapes:
     checked: dict[str, list[int | str]] = {}
     for name, dims in shapes.items():
         checked[name] = [-1 if dim is None else dim if isinstance(dim, str) else int(dim) for dim in dims]
-        if isinstance(dims, str) or any(not (dim if isinstance(dim, str) else -1 <= dim < 2**31) for dim in checked[name]):
+        if isinstance(dims, str) or any(
+            not (dim if isinstance(dim, str) else -1 <= dim < 2**31) for dim in checked[name]
+        ):
             raise UsageError(f"--input_shape: '{name}' needs a list of sizes, names and -1, not {dims!r}.")
     return checked
 
@@ -192,4 +194,6 @@ def _label(model: Model, rename: Mapping[str, str], metadata: Mapping[str, str],
 
 
 def _describe(names: list[str], values: list[Value]) -> tuple[TensorInfo, ...]:
-    return tuple(TensorInfo(name, value.dtype.name, value.shape or ()) for name, value in zip(names, values, strict=True))
+    return tuple(
+        TensorInfo(name, value.dtype.name, value.shape or ()) for name, value in zip(names, values, strict=True)
+    )

@@ -35,7 +35,9 @@ def export(
             paddle.jit.save(layer, str(Path(scratch, "model")), input_spec=input_spec)
         except Exception as error:
             advice = "" if input_spec else "\nGive input_spec, a list of paddle.static.InputSpec."
-            raise ModelError(f"Paddle could not save {type(layer).__name__} as a static graph: {error}{advice}") from error
+            raise ModelError(
+                f"Paddle could not save {type(layer).__name__} as a static graph: {error}{advice}"
+            ) from error
         finally:
             for part, training in modes:  # saving leaves the layer changed
                 part.training = training

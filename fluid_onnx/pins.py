@@ -58,7 +58,12 @@ def _failure(
 ) -> str | None:
     failures = []
     # Doubling suits a network's strides. Sizes that are freed together may have to move together.
-    for value, others in ((2 * tried.saved, 1), (2 * tried.saved, 2), (max(tried.saved // 2, 1), 1), (tried.saved + 1, 1)):
+    for value, others in (
+        (2 * tried.saved, 1),
+        (2 * tried.saved, 2),
+        (max(tried.saved // 2, 1), 1),
+        (tried.saved + 1, 1),
+    ):
         if value == tried.saved:
             continue
         trial: dict[str, list[Dim]] = {name: list(dims) for name, dims in shapes.items()}

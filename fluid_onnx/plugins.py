@@ -35,7 +35,7 @@ def plugged_in(plugins: Sequence[str | Path]) -> Iterator[dict[str, str]]:
         for name, load in _installed():
             _load(name, load, runs_once=True)
         registered = {}
-        for plugin in map(os.fspath, [plugins] if isinstance(plugins, str | Path) else plugins):
+        for plugin in map(str, [plugins] if isinstance(plugins, str | Path) else plugins):
             is_file = plugin.endswith(".py") or os.sep in plugin or "/" in plugin
             load = partial(_run_file if is_file else _import_module, plugin)
             registered.update(dict.fromkeys(_load(plugin, load, runs_once=not is_file), plugin))
@@ -109,7 +109,7 @@ def register_custom_ops(custom_ops: Mapping[str, str], program: Program) -> dict
     for name, target in custom_ops.items():
         domain, _, op_type = str(target).rpartition("::")
         if not isinstance(target, str) or not op_type.isidentifier() or domain in ("ai.onnx", "ai.onnx.ml"):
-            raise UsageError(f"--custom_ops: '{name}' must map to \"OnnxOp\" or \"your.domain::OnnxOp\", not {target!r}.")
+            raise UsageError(f'--custom_ops: \'{name}\' must map to "OnnxOp" or "your.domain::OnnxOp", not {target!r}.')
         register(types.get(name, name))(partial(_custom_node, domain or CUSTOM_DOMAIN, op_type))
         registered[types.get(name, name)] = "--custom_ops"
     return registered

@@ -91,7 +91,9 @@ def _add_paddle2onnx_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    if not all(isinstance(dims, list) and all(isinstance(d, int) for d in dims) for dims in args.input_shape_dict.values()):
+    if not all(
+        isinstance(dims, list) and all(isinstance(d, int) for d in dims) for dims in args.input_shape_dict.values()
+    ):
         raise UsageError('--input_shape_dict needs lists of sizes, as in {"x": [1, 3, 224, 224]}.')
     args.input_shape = {**args.input_shape_dict, **(args.input_shape or {})} or None
     opset = args.opset_version

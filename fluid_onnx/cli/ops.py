@@ -55,13 +55,13 @@ def _plain() -> str:
 
 
 def _rows() -> list[tuple[str, list[str], int, str]]:
-    from fluid.pir_signatures import fluid_types
+    from fluid.pir_signatures import signatures
     from fluid_onnx.ops import Terms, node_maker, terms
 
-    known, pir_names = fluid_types(), defaultdict(list)
-    for name, fluid_type in sorted(known.items()):
+    known, pir_names = signatures(), defaultdict(list)
+    for name in sorted(known):
         if not (name.endswith("_") and name[:-1] in known):  # an in-place form goes without saying
-            pir_names[fluid_type].append(name)
+            pir_names[known[name].type].append(name)
     return [
         (name, pir_names[name], its.opset, its.limits)
         for name in sorted(node_maker)

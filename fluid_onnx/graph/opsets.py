@@ -159,6 +159,8 @@ class OpsetBuilder(SizeBuilder):
 
     def softmax(self, x: Value, axis: int, op_type: str = "Softmax") -> Value:
         """Softmax or LogSoftmax along one axis. Before opset 13 they flatten all that follows it."""
+        if x.shape is None and axis == -1:
+            return self.node(op_type, [x], axis=-1)[0]
         if x.rank == 0:
             return self.squeeze(self.softmax(self.unsqueeze(x, [0]), 0, op_type), [0])
         axis = normal_axis(axis, x.rank)

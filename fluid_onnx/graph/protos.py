@@ -72,7 +72,7 @@ def find_schema(op_type: str, opset: int) -> Schema | None:
         tuple(parameter.type_str for parameter in native.inputs),
         tuple(parameter.type_str for parameter in native.outputs),
         {p.type_str: tuple(dtype for name, dtype in TENSOR_TYPES.items() if name in p.types) for p in formal},
-        {name: int(attribute.type) for name, attribute in native.attributes.items()},
+        {name: int(attribute.type) for name, attribute in native.attributes.items()},  # type: ignore[call-overload]
         not all(parameter.is_homogeneous for parameter in formal),
     )
 

@@ -22,6 +22,8 @@ _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Mod", "Max", "Min"})
 
 
 class SizeBuilder(Builder):
+    follows_sizes = True  # until the graph is pruned: after that, a size that a value remembers may be gone
+
     def dims(self, x: Value) -> list[Size]:
         """The sizes of `x`: an int where it is fixed."""
         return [self.dim(x, axis) for axis in range(x.rank)]
@@ -133,6 +135,8 @@ class SizeBuilder(Builder):
         return self.sizes(x) if x.is_const or x.sizes is not None else None
 
     def _emit(self, node: Node, results: list[Result]) -> list[Value]:
+        if not self.follows_sizes:
+            return self.append(node, results)
         source = node.optional(0)
         if source is not None and source.shape is not None and node.op_type in ("Shape", "Size"):
             return [self._shape_of(source, node)]

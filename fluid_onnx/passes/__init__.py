@@ -16,6 +16,7 @@ MOST_ROUNDS = 6
 
 def finish(model: Model, builder: ControlBuilder, *, optimize: bool) -> None:
     prune(model.graph)
+    builder.follows_sizes = False
     if optimize:
         # Patterns go first: moving or folding one of their steps would hide them.
         _apply(model, builder, patterns.RULES, rounds=1)

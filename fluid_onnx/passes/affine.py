@@ -168,7 +168,7 @@ def _shortened(step: Affine, count: int, like: Node) -> Value | None:
 
 
 def _scales_first(node: Node) -> bool:
-    """Whether the chain that ends here starts with a scale: (x - mean) * scale is exact where x * scale - ... is not."""
+    """Whether the chain that ends here starts with a scale. One that starts by centring x keeps more digits so."""
     while (step := as_affine(node)) and (earlier := step.x.made_by(*STEPS)) and as_affine(earlier):
         node = earlier
     return node.op_type in ("Mul", "Div", "BatchNormalization")

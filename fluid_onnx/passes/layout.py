@@ -39,7 +39,7 @@ def past_transpose(node: Node, rewriter: Rewriter) -> Value | None:
 
 
 def past_reshape(node: Node, rewriter: Rewriter) -> Value | None:
-    """f(reshape(x)) as reshape(f(x)), where f's other inputs are numbers, or constants that a Squeeze can be undone on."""
+    """f(reshape(x)) as reshape(f(x)), where f's other inputs are numbers or, past a Squeeze, any constants."""
     builder = rewriter.builder
     tensors = [value for value in node.inputs if value is not None and not value.is_const]
     move = rewriter.sole(tensors[0], *RESHAPES) if len(tensors) == 1 else None
@@ -82,7 +82,9 @@ def _as_one_reshape(source: Value, result: Value, rewriter: Rewriter) -> Value |
                 extra.append(axis)
         if not rest and all(longer[axis] == 1 for axis in extra):
             return emit(source, extra)
-    sizes = [size if isinstance(size, int) else 0 if old[axis : axis + 1] == (size,) else -1 for axis, size in enumerate(new)]
+    sizes = [
+        size if isinstance(size, int) else 0 if old[axis : axis + 1] == (size,) else -1 for axis, size in enumerate(new)
+    ]
     copied = [size for size, code in zip(new, sizes, strict=True) if code == 0 and isinstance(size, str)]
     if sizes.count(-1) > 1 or (-1 in sizes and builder.may_be_empty(copied)):
         return None
@@ -113,7 +115,11 @@ def without_expand(node: Node, rewriter: Rewriter) -> Value | None:
         expand = value.made_by("Expand") if value is not None and node.op_type != "PRelu" else None
         inputs = [*node.inputs[:index], expand.input(0), *node.inputs[index + 1 :]] if expand else []
         shapes = [value.shape for value in inputs if value is not None and value.shape is not None]
-        if inputs and len(shapes) == len(inputs) and rewriter.builder.symbols.broadcast(shapes) == node.outputs[0].shape:
+        if (
+            inputs
+            and len(shapes) == len(inputs)
+            and rewriter.builder.symbols.broadcast(shapes) == node.outputs[0].shape
+        ):
             return rewriter.builder.node(node.op_type, inputs, **node.attrs)[0]
     return None
 
@@ -123,11 +129,18 @@ def merged_slices(node: Node, rewriter: Rewriter) -> Value | None:
     if earlier is None:
         return None
     first, second = ([each.integers("", index) for index in range(1, 5)] for each in (earlier, node))
-    if first[2] is None or second[2] is None or not set(first[2]).isdisjoint(second[2]) or min(first[2] + second[2]) < 0:
+    if (
+        first[2] is None
+        or second[2] is None
+        or not set(first[2]).isdisjoint(second[2])
+        or min(first[2] + second[2]) < 0
+    ):
         return None
     if not all(value is None or value.is_const for each in (earlier, node) for value in each.inputs[1:]):
         return None
-    starts, ends, axes, steps = ((a or [1] * len(first[2])) + (b or [1] * len(second[2])) for a, b in zip(first, second, strict=True))
+    starts, ends, axes, steps = (
+        (a or [1] * len(first[2])) + (b or [1] * len(second[2])) for a, b in zip(first, second, strict=True)
+    )
     return builder.slice(earlier.input(0), axes, starts, ends, steps)
 
 

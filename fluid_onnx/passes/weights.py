@@ -34,7 +34,9 @@ def _alike(values: list[Value], key: Callable[[Value], Hashable]) -> list[list[V
 
 def _part(tensor: StoredTensor, start: int, length: int) -> bytes:
     length = min(length, tensor.length - start)
-    return replace(tensor, offset=tensor.offset + start, length=length, dtype=np.dtype("u1"), shape=(-1,)).load().tobytes()
+    return (
+        replace(tensor, offset=tensor.offset + start, length=length, dtype=np.dtype("u1"), shape=(-1,)).load().tobytes()
+    )
 
 
 def _glance(value: Value) -> Hashable:
@@ -66,7 +68,10 @@ def unfold_copies(graph: Graph) -> None:
         large = [source for source in folded.inputs if source is not None and (source.size or 0) > SMALL]
         if large and copied.issuperset(large):
             result = restored[value] = Value(value.builder, value.dtype, value.shape)
-            result.name, result.node = value.name, Node(folded.op_type, folded.inputs, folded.attrs, [result], folded.origins)
+            result.name, result.node = (
+                value.name,
+                Node(folded.op_type, folded.inputs, folded.attrs, [result], folded.origins),
+            )
     substitute(graph, restored)
     graph.nodes[:0] = [result.node for result in restored.values() if result.node]
 
