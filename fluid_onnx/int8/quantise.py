@@ -114,11 +114,15 @@ class _Quantiser:
         else:
             write_single_file(skeleton, self._source)
         run, file = backends.load("onnxruntime", self._source), OnnxFile(self._source, scratch)
-        self._samples = calibration_samples(Path(calibration), file, run) if calibration else random_samples(program, file, run)
+        self._samples = (
+            calibration_samples(Path(calibration), file, run) if calibration else random_samples(program, file, run)
+        )
         self._expected = [run(sample) for sample in self._samples]
         self._kinds = STATIC_LAYERS if calibration else DYNAMIC_LAYERS
         weights = {name for name, value in skeleton.weights.items() if value.dtype == np.float32}
-        weights.update(t.name for t in skeleton.proto.graph.initializer if len(t.dims) > 1 and DTYPES[t.data_type] == np.float32)
+        weights.update(
+            t.name for t in skeleton.proto.graph.initializer if len(t.dims) > 1 and DTYPES[t.data_type] == np.float32
+        )
         self.layers = [
             node.name
             for node in skeleton.proto.graph.node
@@ -144,15 +148,25 @@ class _Quantiser:
                 reader = SimpleNamespace(get_next=partial(next, iter(self._samples[:samples]), None))
                 per_channel = self._opset >= PER_CHANNEL_OPSET
                 activations = tools.QuantType.QUInt8
-                tools.quantize_static(self._source, target, reader, per_channel=per_channel, activation_type=activations, **options)
+                tools.quantize_static(
+                    self._source, target, reader, per_channel=per_channel, activation_type=activations, **options
+                )
             else:  # older releases have no ConvInteger for signed weights
                 tools.quantize_dynamic(self._source, target, weight_type=tools.QuantType.QUInt8, **options)
         except (OSError, MemoryError):
             raise
         except Exception as error:
-            raise UnsupportedError(f"onnxruntime could not quantise the model: {type(error).__name__}: {error}") from error
+            raise UnsupportedError(
+                f"onnxruntime could not quantise the model: {type(error).__name__}: {error}"
+            ) from error
         if self._data_path:  # under the name that it will have
-            onnx.save(onnx.load(target, format="protobuf"), self._moved(target), format="protobuf", save_as_external_data=True, location=self._data_path.name)
+            onnx.save(
+                onnx.load(target, format="protobuf"),
+                self._moved(target),
+                format="protobuf",
+                save_as_external_data=True,
+                location=self._data_path.name,
+            )
             return self._moved(target)
         return target
 
