@@ -6,6 +6,8 @@ from fluid_onnx.graph.opsets import TO_END, normal_axis
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
+RANK_FREE = frozenset({"scale", "assign", "cast", "sigmoid", "tanh", "relu", "exp"})
+
 
 @register("reshape2", "reshape", ignores={"inplace"})
 def reshape2_op(operator: Operator, scope: Scope) -> Value:
@@ -35,17 +37,39 @@ def flatten_contiguous_range_op(operator: Operator, scope: Scope) -> Value:
     return scope.reshape(x, [*dims[:first], scope.product(dims[first : last + 1]), *dims[last + 1 :]])
 
 
-@register("squeeze2", "squeeze", limits="a dynamic axis that it names is dropped or kept as the file declares")
+def _only_leaves_model(operator: Operator, scope: Scope) -> bool:
+    """Whether the result goes to the model's outputs through nothing that needs its rank."""
+    reached = set(operator.outputs["Out"])
+    for other in scope.program.block.walk():
+        if other is not operator and not reached.isdisjoint(other.input_names()):
+            if other.type not in RANK_FREE:
+                return False
+            reached.update(other.output_names())
+    return not reached.isdisjoint(scope.program.outputs.values())
+
+
+def _squeeze_at_run_time(scope: Scope, x: Value, named: set[int]) -> Value:
+    shape = scope.Shape(x)
+    is_kept = ~scope.Equal(shape, 1) | scope.constant([axis not in named for axis in range(x.rank)])
+    return scope.Reshape(x, scope.Gather(shape, scope.squeeze(scope.NonZero(is_kept), [0])))
+
+
+@register("squeeze2", "squeeze", limits="a dynamic axis that it names must be 1, unless the result is an output")
 def squeeze2_op(operator: Operator, scope: Scope) -> Value:
     x, axes = scope.input(operator, "X"), scope.fixed_list(operator, "axes")
+    if x.shape is None and not axes:
+        return scope.Squeeze(x)
     if x.rank == 0:
         return x
     named = {normal_axis(axis, x.rank) for axis in axes or range(x.rank)}
     ones = [axis for axis in named if x.dims[axis] == 1]
     dynamic = [axis for axis in named if isinstance(x.dims[axis], str)]
-    if dynamic and not axes:
-        if not scope.follows_declared_ranks:
+    if dynamic and not scope.follows_declared_ranks:  # Paddle drops those of them that turn out to be 1
+        if not axes:
             return scope.Squeeze(x)
+        if scope.release >= (2, 0, 0) and _only_leaves_model(operator, scope):
+            return _squeeze_at_run_time(scope, x, named)
+    if dynamic and not axes:
         scope.warn("A squeeze without axes keeps its dynamic axes here, where Paddle drops those that happen to be 1.")
     declared = scope.declared(operator, "Out").shape
     dropped = len(dynamic) if declared is None else x.rank - len(ones) - len(declared)

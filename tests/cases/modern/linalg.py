@@ -1,0 +1,95 @@
+"""Products, and the algebra of small matrices."""
+
+import paddle
+from paddle import linalg
+
+from tests.harness import case, floats, given, ints, weight
+
+
+@case(x=floats((2, 3), (3, 1), 4), y=floats(4, 5), v=floats(4))
+def products(x, y, v):
+    return (
+        paddle.matmul(x, y),
+        paddle.matmul(x, x, transpose_y=True),
+        paddle.matmul(y, x, transpose_x=True, transpose_y=True),
+        paddle.matmul(x, v, transpose_y=True),
+        paddle.matmul(v, y, transpose_x=True),
+        paddle.matmul(v, v),
+        paddle.bmm(x, x.transpose([0, 2, 1])),
+        paddle.mv(x[0], v),
+        paddle.dot(v, v),
+        paddle.dot(y, y),
+        paddle.addmm(weight(1, 5), x[0], y, beta=0.5, alpha=-2.0),
+        linalg.multi_dot([x[0], y, y.T, v]),
+        paddle.outer(v, y[0]),
+    )
+
+
+@case(x=floats((2, 3), 3, 4), i=ints(3, 3, low=-5), only="3")
+def products_in_3(x, i):
+    return paddle.baddbmm(x[:, :, :3], x, x.transpose([0, 2, 1]), beta=0.5, alpha=2.0), i @ i, x[:, :, :0] @ x[0, :0]
+
+
+@case(x=floats((2, 4), 3), y=floats(2, 3, (2, 1)))
+def kronecker_and_cross(x, y):
+    return paddle.kron(x, y), paddle.kron(x[0], x), paddle.cross(x, x.flip(0), axis=-1), paddle.cross(y, y * y)
+
+
+@case(x=floats((2, 3), 3, 4), y=floats(4, (5, 2)), square=floats(3, 3), opset=12)
+def einsums(x, y, square):
+    return (
+        paddle.einsum("bij,jk->bik", x, y),
+        paddle.einsum("...j,jK", x, y),
+        paddle.einsum("b...,b...->...", x, x),
+        paddle.einsum("...i,...i->...", x, x[0]),
+        paddle.einsum("bij,bij->bi", x, x[:, :1]),
+        paddle.einsum("ijk->kj", x),
+        paddle.einsum("ii", square),
+        paddle.einsum("ii->i", square),
+        paddle.einsum("i,j->ij", y[0], square[0]),
+        paddle.einsum("ai,bij,jk->bak", square, x, y),
+    )
+
+
+def well_conditioned(x):
+    """With small elements on the diagonal, so that rows must be swapped."""
+    return x + paddle.eye(paddle.shape(x)[-1], dtype=x.dtype).flip(0) * 8
+
+
+for name, size in (("fixed", 3), ("dynamic", (2, 6))):
+
+    @case(x=floats((2, 1), size, size, low=-1, high=1), b=floats(size, 2), name=f"elimination_{name}")
+    def elimination(x, b):
+        x = well_conditioned(x)
+        return (
+            linalg.inv(x),
+            linalg.inv(x[0].astype("float64")),
+            linalg.det(x),
+            linalg.det(x[0]),
+            linalg.slogdet(x),
+            linalg.solve(x[0], b),
+            linalg.solve(x, b[:, 0]),
+            *(linalg.matrix_power(x / 8, n) for n in (0, 3, -2)),
+        )
+
+    @case(x=floats(2, size, size, low=-1, high=1), b=floats(2, size, 2), name=f"triangular_{name}")
+    def triangular(x, b):
+        positive = x @ x.transpose([0, 2, 1]) / 4 + paddle.eye(paddle.shape(x)[-1]) * 3
+        return (
+            linalg.cholesky(positive),
+            linalg.cholesky(positive, upper=True),
+            linalg.triangular_solve(positive, b),
+            linalg.triangular_solve(x, b, upper=False, transpose=True, unitriangular=True),
+            linalg.cholesky_solve(b, positive),
+            linalg.cholesky_solve(b, positive, upper=True),
+        )
+
+
+@case(x=given([[[0.0, 1.0], [0.0, 2.0]], [[1.0, 2.0], [2.0, 4.0]], [[0.0, 1.0], [1.0, 0.0]]]))
+def singular(x):
+    return linalg.det(x), linalg.slogdet(x)
+
+
+@case(x=floats((2, 3), 4, 4), only="3")
+def sign_and_logarithm(x):
+    return tuple(paddle.compat.slogdet(well_conditioned(x)))
