@@ -149,10 +149,15 @@ def _exp(operator: Operator, scope: Scope) -> Complex:
 
 
 def _pow(operator: Operator, scope: Scope) -> Complex:
-    z, exponent = complex_input(operator, scope), scope.fixed(operator, "factor", "FactorTensor")
+    if operator.type == "pow":
+        exponent = scope.fixed(operator, "factor", "FactorTensor")
+    else:
+        y = complex_input(operator, scope, "Y")
+        is_number = y.real.is_const and y.imag.is_const and y.real.size == 1 and not y.imag.load().any()
+        exponent = y.real.load().item() if is_number else 0
     if exponent < 1 or exponent % 1:
-        raise UnsupportedError("a complex tensor can only be raised to a positive whole power")
-    return integer_power(z, int(exponent))
+        raise UnsupportedError("a complex tensor can only be raised to a fixed, positive, whole power")
+    return integer_power(complex_input(operator, scope), int(exponent))
 
 
 _RULES: dict[str, Maker] = {
@@ -165,6 +170,7 @@ _RULES: dict[str, Maker] = {
     "scale": _scale,
     "exp": _exp,
     "pow": _pow,
+    "elementwise_pow": _pow,
 }
 _PRODUCTS = {"elementwise_mul", "matmul_v2", "bmm", "mv", "einsum", "kron"}
 _OF_SHAPE = {"shape", "shape64", "size", "fill_any_like"}

@@ -12,6 +12,7 @@ from fluid_onnx.makers.common import ZERO_DIM_RELEASE, as_scalar_of_release
 from fluid_onnx.makers.complex_numbers import Complex, part_type
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
+ROUNDING_RELEASE = (2, 3, 0)  # from here on, `str_value` is read as a float64
 VALUE_LISTS = ("values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values")
 PRINT_OPTIONS = {"first_n", "message", "summarize", "is_forward", "print_phase"} | {
     f"print_tensor_{part}" for part in ("name", "type", "shape", "layout", "lod")
@@ -19,11 +20,11 @@ PRINT_OPTIONS = {"first_n", "message", "summarize", "is_forward", "print_phase"}
 
 
 def fill_value(operator: Operator, scope: Scope) -> Any:
-    """`value` is a float32 in the file, so `str_value`, where it is given, is the exact one."""
+    """`value` is a float32 in the file, so `str_value`, where it is given, is the better one."""
     value, text = scope.number(operator, "value", "ValueTensor"), operator.attr("str_value", "")
     if not text or "ValueTensor" in operator.inputs:
         return value
-    return int(text) if text.lstrip("-").isdigit() else float(text)
+    return int(text) if text.lstrip("-").isdigit() and scope.release < ROUNDING_RELEASE else float(text)
 
 
 def listed_values(operator: Operator) -> list[Any]:

@@ -72,7 +72,8 @@ def logcumsumexp_op(operator: Operator, scope: Scope) -> Value:
         return scope.Max(x, y) + scope.Log(scope.Exp(-gap) + 1)
 
     x, axis = _line(operator, scope)
-    return _running(operator, scope, x, axis, add_logarithms, float(np.finfo(x.dtype).min))
+    lowest = float(np.finfo(x.dtype).min)  # Paddle's logarithm of nothing
+    return _running(operator, scope, scope.Max(x, lowest), axis, add_logarithms, lowest)
 
 
 def _running_extreme(order: str) -> Maker:

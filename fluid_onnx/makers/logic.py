@@ -32,10 +32,11 @@ def _equal(scope: Scope, x: Value, y: Value) -> Value:
         return scope.Equal(x, y)
     margin = 1e-15 if scope.release >= TIGHT_EQUALITY_RELEASE else 1e-8
     known = next((abs(side.load()) for side in (y, x) if side.is_const and (side.size or 0) <= SMALL), None)
-    if known is not None and (known * np.finfo(x.dtype).epsneg >= margin).all():
+    is_known_finite = known is not None and np.isfinite(known).all()
+    if is_known_finite and np.all(known * np.finfo(x.dtype).epsneg >= margin):
         return scope.Equal(x, y)
     is_near = scope.Abs(x - y) < margin
-    return is_near if known is not None and np.isfinite(known).all() else is_near | scope.Equal(x, y)
+    return is_near if is_known_finite or scope.release < (2, 0, 0) else is_near | scope.Equal(x, y)
 
 
 def _is_whole(x: Value) -> bool:

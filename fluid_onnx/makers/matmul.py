@@ -20,22 +20,30 @@ def mul_op(operator: Operator, scope: Scope) -> Value:
     return scope.reshape(product, scope.dims(x)[:i] + scope.dims(y)[j:])
 
 
-def _product(operator: Operator, scope: Scope, transpose_x: bool, transpose_y: bool) -> Value:
-    x, y = scope.inputs(operator, "X", "Y")
+def _product(scope: Scope, x: Value, y: Value, transpose_x: bool, transpose_y: bool) -> Value:
     x = scope.move_axis(x, -1, -2) if transpose_x and x.rank > 1 else x
     y = scope.move_axis(y, -1, -2) if transpose_y and y.rank > 1 else y
-    return as_scalar_of_release(operator, scope, scope.MatMul(x, y))
+    return scope.MatMul(x, y)
 
 
 @register("matmul")
 def matmul_op(operator: Operator, scope: Scope) -> Value:
-    product = _product(operator, scope, operator.attr("transpose_X"), operator.attr("transpose_Y"))
-    return product * operator.attr("alpha")
+    x, y = scope.inputs(operator, "X", "Y")
+    transpose_x, transpose_y = operator.attr("transpose_X"), operator.attr("transpose_Y")
+    # Unlike in matmul_v2, a vector can be transposed: from a row to a column, or the other way.
+    x = scope.unsqueeze(x, [0]) if transpose_x and x.rank == 1 else x
+    y = scope.unsqueeze(y, [1]) if transpose_y and y.rank == 1 else y
+    return as_scalar_of_release(
+        operator, scope, _product(scope, x, y, transpose_x, transpose_y) * operator.attr("alpha")
+    )
 
 
 @register("matmul_v2")
 def matmul_v2_op(operator: Operator, scope: Scope) -> Value:
-    return _product(operator, scope, operator.attr("trans_x"), operator.attr("trans_y"))
+    x, y = scope.inputs(operator, "X", "Y")
+    return as_scalar_of_release(
+        operator, scope, _product(scope, x, y, operator.attr("trans_x"), operator.attr("trans_y"))
+    )
 
 
 @register("bmm")

@@ -4,17 +4,20 @@ from __future__ import annotations
 
 from functools import partial
 
+import numpy as np
+
 from fluid_onnx.graph.protos import type_number
-from fluid_onnx.graph.values import FLOAT32, FLOAT64, INT64, DType
+from fluid_onnx.graph.values import BOOL, FLOAT32, FLOAT64, INT64, DType, Node
 from fluid_onnx.makers.creation import batch_like_sizes
 from fluid_onnx.makers.sorting import top
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
+
+UNRUNNABLE_OPSET = 22  # from here on, onnxruntime has no kernels for the Random operators
 
 register_random = partial(register, ignores={"seed"}, limits="the numbers are the runtime's, whatever the seed")
 
 
 def _draw(scope: Scope, op_type: str, sizes: list[Size], dtype: DType) -> Value:
-    """From the standard form of a distribution."""
     drawn_as = FLOAT64 if dtype == FLOAT64 else FLOAT32
     if sizes and all(isinstance(size, int) for size in sizes):
         drawn = scope.node(op_type, [], shape=sizes, dtype=type_number(drawn_as))[0]
@@ -24,7 +27,21 @@ def _draw(scope: Scope, op_type: str, sizes: list[Size], dtype: DType) -> Value:
 
 
 def uniform(scope: Scope, sizes: list[Size], dtype: DType = FLOAT32) -> Value:
-    return _draw(scope, "RandomUniform", sizes, dtype)
+    if scope.opset < UNRUNNABLE_OPSET:
+        return _draw(scope, "RandomUniform", sizes, dtype)
+    # Toss a coin for each binary digit. The node is appended, so that it is never shared with another draw.
+    weights = scope.constant(0.5 ** np.arange(1, np.finfo(dtype).nmant + 2), dtype)
+    ones = scope.full([*sizes, *scope.dims(weights)], 1, FLOAT32)
+    toss = Node("Dropout", [ones, scope.constant(0.5), scope.constant(True)], {})
+    _, heads = scope.append(toss, [(FLOAT32, ones.shape, False), (BOOL, ones.shape, False)])
+    return scope.reduce("ReduceSum", scope.cast(heads, dtype) * weights, [-1])
+
+
+def normal(scope: Scope, sizes: list[Size], dtype: DType) -> Value:
+    if scope.opset < UNRUNNABLE_OPSET:
+        return _draw(scope, "RandomNormal", sizes, dtype)
+    radius = scope.Sqrt(scope.Log(1 - uniform(scope, sizes, dtype)) * -2)  # Box and Muller's method
+    return radius * scope.Sin(uniform(scope, sizes, dtype) * (2 * np.pi))
 
 
 def _form(operator: Operator, scope: Scope) -> tuple[list[Size], DType]:
@@ -46,7 +63,7 @@ def uniform_random_op(operator: Operator, scope: Scope) -> Value:
 
 @register_random("gaussian_random", "gaussian_random_batch_size_like", "gaussian_inplace")
 def gaussian_random_op(operator: Operator, scope: Scope) -> Value:
-    return _draw(scope, "RandomNormal", *_form(operator, scope)) * operator.attr("std") + operator.attr("mean")
+    return normal(scope, *_form(operator, scope)) * operator.attr("std") + operator.attr("mean")
 
 
 @register_random("randint")
@@ -87,3 +104,8 @@ def multinomial_op(operator: Operator, scope: Scope) -> Value:
     # A race: each place waits for an exponential time, at the rate of its weight.
     waits = -scope.Log(uniform(scope, scope.dims(weights), FLOAT64)) / scope.cast(weights, FLOAT64)
     return top(scope, waits, -1, count)[1]
+
+
+@register_random("sampling_id")
+def sampling_id_op(operator: Operator, scope: Scope) -> Value:
+    return scope.squeeze(_choose(scope, scope.input(operator, "X"), 1), [1])

@@ -8,6 +8,7 @@ from collections.abc import Callable
 from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.graph.values import INT64
 from fluid_onnx.makers.common import as_scalar_of_release, register_each
+from fluid_onnx.makers.cumulative import accumulate
 from fluid_onnx.makers.logic import all_of, any_of
 from fluid_onnx.ops import Maker, Operator, Scope, Value, register
 
@@ -24,15 +25,29 @@ def axes_of(operator: Operator, scope: Scope, x: Value, name: str = "dim") -> li
     return sorted({normal_axis(axis, x.rank) for axis in axes})
 
 
-def count_along(scope: Scope, x: Value, axes: list[int]) -> Value:
-    return scope.scalar(scope.product([scope.dim(x, axis) for axis in axes]), x.dtype)
-
-
 def _node(op_type: str) -> Reduction:
     return lambda scope, x, axes, keep: scope.reduce(op_type, x, axes, keep)
 
 
+def _may_be_huge(x: Value) -> bool:
+    """Whether a total could pass 2 ** 53, beyond which onnxruntime's reductions round."""
+    cast = x.made_by("Cast")
+    return x.dtype == INT64 and not x.is_const and not (cast and cast.input(0).dtype.itemsize < INT64.itemsize)
+
+
+def _last_of_running(
+    scope: Scope, x: Value, axes: list[int], keep: bool, run: Callable[[Value, int], Value], neutral: int
+) -> Value:
+    for axis in reversed(axes):
+        if not isinstance(x.dims[axis], int) or x.dims[axis] == 0:
+            x = scope.pad(x, [int(other == axis) for other in range(x.rank)], [0] * x.rank, neutral)
+        x = scope.Gather(run(x, axis), [-1] if keep else -1, axis=axis)
+    return x
+
+
 def _sum(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
+    if _may_be_huge(x):
+        return _last_of_running(scope, x, axes, keep, scope.CumSum, 0)
     return scope.reduce("ReduceSum", x, axes, keep)
 
 
@@ -40,11 +55,9 @@ def _product(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
     if x.sizes is not None and x.rank == 1:
         count = scope.product(x.sizes)
         return scope.cast(scope.vector([count]) if keep else scope.scalar(count), x.dtype)
+    if _may_be_huge(x):
+        return _last_of_running(scope, x, axes, keep, lambda x, axis: accumulate(scope, x, axis, scope.Mul), 1)
     return scope.reduce("ReduceProd", x, axes, keep)
-
-
-def _mean(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
-    return scope.reduce("ReduceMean", x, axes, keep)
 
 
 def _reducing(reduction: Reduction) -> Maker:
@@ -63,7 +76,7 @@ def _reducing(reduction: Reduction) -> Maker:
 register_each(
     {
         "reduce_sum": _sum,
-        "reduce_mean": _mean,
+        "reduce_mean": _node("ReduceMean"),
         "reduce_prod": _product,
         "reduce_all": all_of,
         "reduce_any": any_of,
@@ -89,7 +102,7 @@ def _over_everything(op_type: str) -> Maker:
 register_each({"mean": "ReduceMean", "l1_norm": "ReduceL1", "squared_l2_norm": "ReduceSumSquare"}, _over_everything)
 
 
-@register("logsumexp")
+@register("logsumexp", limits="gives -inf where all terms are -inf, and Paddle NaN")
 def logsumexp_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
     result = scope.reduce("ReduceLogSumExp", x, axes_of(operator, scope, x, "axis"), operator.attr("keepdim"))
@@ -144,12 +157,12 @@ def renorm_op(operator: Operator, scope: Scope) -> Value:
 def _place_of_extreme(op_type: str) -> Maker:
     def maker(operator: Operator, scope: Scope) -> Value:
         x, axis, keep = scope.input(operator, "X"), scope.fixed(operator, "axis"), operator.attr("keepdims")
-        if operator.attr("flatten") or x.rank == 0:
+        if operator.attr("flatten") or x.rank <= 1:
             place = scope.node(op_type, [scope.reshape(x, [-1])], axis=0, keepdims=0)[0]
-            place = scope.reshape(place, [1] * len(scope.declared(operator, "Out").shape or ()))
+            place = scope.reshape(place, [1] * len(scope.declared(operator, "Out").shape or ()))  # releases differ
         else:
             place = scope.node(op_type, [x], axis=normal_axis(axis, x.rank), keepdims=int(keep))[0]
-        return as_scalar_of_release(operator, scope, scope.cast(place, scope.dtype(operator, unset=INT64)))
+        return scope.cast(place, scope.dtype(operator, unset=INT64))
 
     return maker
 

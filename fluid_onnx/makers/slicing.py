@@ -35,20 +35,23 @@ def _spans(operator: Operator, scope: Scope, x: Value, steps_name: str | None = 
 
 
 def _backwards(operator: Operator, scope: Scope, x: Value, span: Span) -> Span:
-    """Mend the end of a span whose step is or may be negative, where its release reads it otherwise than ONNX."""
-    start, end, step = (scope.vector([bound]) for bound in span[1:])
-    first = -scope.vector([scope.dim(x, span.axis)])
+    """Mend a span whose step is or may be negative, where its release reads it otherwise than ONNX."""
+    start, end, step, size = (scope.vector([bound]) for bound in (*span[1:], scope.dim(x, span.axis)))
+    new_start, new_end = start, end
     if scope.release >= PYTHON_SLICES_RELEASE:
-        # From before the first element there is nothing to take.
-        mended = end if span.start == -1 or scope.is_natural(start) else scope.Where(start < first, 0, end)
-    else:
-        # Counting from the back, only set_value can get past the first element.
-        mended = end if operator.type == "set_value" or scope.is_natural(end) else scope.maximum(end, first)
-        if scope.release >= (2, 0, 0):
-            mended = scope.Where(scope.Equal(end, -1), -TO_END, mended)
+        if span.start != -1 and not scope.is_natural(start):  # from before the first element, nothing is taken
+            new_end = scope.Where(start < -size, 0, end)
+    elif scope.release >= (2, 0, 0):
+        if operator.type != "set_value" and not scope.is_natural(end) and span.end != -1:
+            new_end = scope.maximum(end, -size)  # only -1 gets past the first element
+        new_end = scope.Where(scope.Equal(end, -1), -TO_END, new_end)
+    elif span.step != -1:  # the steps are counted from the end
+        first, last = (scope.Where(bound < 0, bound + size, scope.minimum(bound, size - 1)) for bound in (start, end))
+        new_start = first - (first - last - 1) % scope.Abs(step)
     if isinstance(span.end, int) and span.end >= END:  # onnxruntime would go all the way back
-        mended = scope.vector([END - 1])
-    return span._replace(end=scope.sizes(scope.Where(step < 0, mended, end))[0])
+        new_end = scope.vector([END - 1])
+    mended = [scope.sizes(scope.Where(step < 0, new, old))[0] for new, old in ((new_start, start), (new_end, end))]
+    return Span(span.axis, mended[0], mended[1], span.step)
 
 
 def _take(scope: Scope, x: Value, spans: list[Span]) -> Value:
@@ -113,17 +116,7 @@ def set_value_op(operator: Operator, scope: Scope) -> Value:
     if value.rank:
         value = scope.reshape(value, [sizes.get(axis, 1) for axis in range(x.rank)])
 
-    spans = _spans(operator, scope, x, "steps")
-    return _assign(scope, x, [_one_element(scope, x, span) if span.axis in dropped else span for span in spans], value)
-
-
-def _one_element(scope: Scope, x: Value, span: Span) -> Span:
-    """An index of -1 may come with an end of 0."""
-    start = span.start
-    if isinstance(start, int):
-        return Span(span.axis, start, start + 1 or TO_END, 1)
-    start = start % scope.dim(x, span.axis)
-    return Span(span.axis, start, start + 1, 1)
+    return _assign(scope, x, _spans(operator, scope, x, "steps"), value)
 
 
 @register("crop_tensor", "crop")

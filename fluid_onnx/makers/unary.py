@@ -12,7 +12,7 @@ from fluid_onnx.ops import Maker, Operator, Scope, Value, register
 
 Formula = Callable[[Scope, Value], Value]
 
-HALF_TO_EVEN_RELEASE = (3, 0, 0)
+HALF_TO_EVEN_RELEASE = (3, 1, 0)
 
 
 def in_floats(formula: Formula) -> Maker:
@@ -98,7 +98,7 @@ def round_op(operator: Operator, scope: Scope) -> Value:
     def nearest(x: Value) -> Value:
         if scope.release >= HALF_TO_EVEN_RELEASE:
             return scope.Round(x)
-        return scope.Where(scope.Equal(x - scope.Floor(x), 0.5), x + scope.Sign(x) * 0.5, scope.Round(x))
+        return scope.Where(scope.Equal(scope.Abs(x - scope.Round(x)), 0.5), x + scope.Sign(x) * 0.5, scope.Round(x))
 
     unit = 10.0 ** abs(decimals)
     return nearest(x * unit) / unit if decimals >= 0 else nearest(x / unit) * unit

@@ -20,7 +20,7 @@ def bare(name, inputs, out="float32", **attrs):
 
 @case(x=floats((2, 3), 3, 4, low=0.5), y=floats(3, low=0.5), column=floats(3, 1, low=0.5), row=floats(4))
 def broadcasting(x, y, column, row):
-    names = " ".join("elementwise_" + name for name in "add sub mul div max min pow mod".split())
+    names = " ".join("elementwise_" + name for name in ["add", "sub", "mul", "div", "max", "min", "pow", "mod"])
     return [
         *each(names, x, y, axis=1),
         layers.elementwise_add(x, column, axis=1),
@@ -53,7 +53,7 @@ def whole_tensor_tests(x):
 
 @case(x=floats((2, 3)), y=floats((2, 3)))
 def closeness(x, y):
-    return paddle.allclose(x, y), paddle.allclose(x, y, atol=9.0)
+    return [bare("allclose", {"Input": x, "Other": y}, "bool", atol=margin) for margin in (1e-3, 9.0)]
 
 
 @case(x=floats((2, 3), 5, low=-0.9, high=0.9))
@@ -79,7 +79,7 @@ def scales_and_clips(x, factor, i):
     )
 
 
-@case(x=X, mask=bools((2, 3), 2), i=ints((2, 3), 2, dtype="int32"))
+@case(x=X, mask=bools((2, 3), 2, 2), i=ints((2, 3), 2, dtype="int32"))
 def reductions(x, mask, i):
     forms = [{}, {"dim": 1}, {"dim": [0, -1], "keep_dim": True}, {"keep_dim": True}]
     names = "reduce_sum reduce_mean reduce_prod reduce_max reduce_min"
@@ -197,10 +197,9 @@ def repeats(x, like, times):
         layers.expand(x, times),
         layers.expand_as(x, like),
         layers.reverse(x, [0, 2]),
-        paddle.flip(x, [0]),
-        paddle.roll(x, [1], [0]),
-        paddle.roll(x, 1),
-        paddle.meshgrid([x[0, 0], like[0, :, 0]]),
+        bare("flip", {"X": x}, dims=[0]),
+        bare("roll", {"X": x}, shifts=[1], dims=[0]),
+        bare("meshgrid", {"X": [x[0, 0], like[0, :, 0]]}, ["float32"] * 2),
     )
 
 
@@ -214,7 +213,7 @@ def slices(x, i, like):
         layers.strided_slice(x, [0, 1], [3, -1], [0, -5], [-1, -2]),
         layers.strided_slice(x, [1], [5], [-7], [-1]),
         layers.crop(x, like, [1, 2, 0]),
-        layers.crop_tensor(x, [2, i, 2], [0, 1, i]),
+        layers.crop_tensor(x, [2, i, 1], [0, 1, i]),
     )
 
 
@@ -229,8 +228,8 @@ def gathers(x, index, choice):
     return (
         layers.gather(x, index[:, :1]),
         layers.gather_nd(x, index),
-        layers.gather_nd(x, index[0]),
-        paddle.index_select(x, index[0], 1),
+        layers.gather_nd(x, index[:, :1]),
+        bare("index_select", {"X": x, "Index": index[0]}, dim=1),
         layers.multiplex([x, x * x], choice),
         layers.where(layers.less_than(x, constant([0.0]))),
     )

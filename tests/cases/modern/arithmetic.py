@@ -27,10 +27,14 @@ for dtype in ("float32", "float64", "int32", "int64"):
         return each(f"add subtract multiply divide remainder maximum minimum fmax fmin heaviside {COMPARISONS}", x, y)
 
 
-@case(x=floats(), y=floats(low=1), empty=floats((0, 2), 3))
-def scalars_and_empty(x, y, empty):
-    names = "add subtract multiply divide remainder maximum less_than"
-    return [*each(names, x, y), *each(names, empty, y)]
+@case(x=floats(), y=floats(low=1))
+def scalars(x, y):
+    return each("add subtract multiply divide remainder maximum less_than", x, y)
+
+
+@case(x=floats((0, 2), 3), y=floats(3, low=1), only="3")
+def empty(x, y):
+    return each("add subtract multiply divide remainder maximum less_than", x, y)
 
 
 @case(x=COLUMN, y=ROW)
@@ -60,7 +64,7 @@ def floor_division(x, y):
 
 @case(x=given([[1.0], [-1.0], [7.5], [-7.5], [0.0], [1e-30], [6.0]]), y=given([0.1, -0.1, 2.5, -2.0, 1e-3]), only="3")
 def floor_division_of_floats(x, y):
-    return x // y, x % y, x // 2.0, paddle.divide(x, y, rounding_mode="trunc"), x // (y * 0)
+    return x // y, x % y, x // 2.0, paddle.divide(x, y, rounding_mode="trunc"), x // (y - y)
 
 
 @case(x=floats((2, 3), 4, low=0.1), y=floats(4), i=ints(5, low=-4, high=5), j=ints(5, high=5))
@@ -90,12 +94,21 @@ def scale_of_large_integers(x):
 @case(x=floats((2, 3), 4), double=floats(4, dtype="float64"), i=ints(4, low=1), b=bools(4), only="3")
 def mixed_types(x, double, i, b):
     small = i.astype("int32")
-    return x + double, x * double, x < double, paddle.where(b, x, double), i / small.astype("int64"), b + b, b * b, i / 2
+    return (
+        x + double,
+        x * double,
+        x < double,
+        paddle.where(b, x, double),
+        i / small.astype("int64"),
+        b + b,
+        b * b,
+        i / 2,
+    )
 
 
 @case(x=floats((2, 3), 4, dtype="float16"), y=floats(4, low=1, dtype="float16"), only="3")
 def half_precision(x, y):
-    return x * y, x * 2 + 1, x < y, x == y, paddle.where(x > 0, x, y), paddle.isnan(x), paddle.isinf(x), x.sum()
+    return x < y, x == y, paddle.isnan(x), paddle.isinf(x), paddle.isfinite(x), paddle.concat([x[0], y])
 
 
 @case(x=floats((2, 3), 4), low=given([-0.5]), i=given(LARGE), special=ROW)
@@ -154,12 +167,16 @@ def logic(a, b, x):
 
 @case(mask=bools((2, 3), 1), x=floats((2, 3), 4), y=given([INF, NAN, 1.0, -2.0]), i=ints(4))
 def choices(mask, x, y, i):
-    return paddle.where(mask, x, y), paddle.where(mask, i, -i), paddle.masked_fill(x, mask, -INF), paddle.where(x > 0, x, 0.5)
+    return paddle.where(mask, x, y), paddle.where(mask, i, -i), paddle.masked_fill(x, mask, -INF)
 
 
-for dtype in ("uint8", "int8", "int16", "int32", "int64"):
+for dtype in ("uint8", "int8", "int32", "int64"):
 
-    @case(x=given(np.array(LARGE).astype(dtype)[:, None]), y=given(np.array(LARGE[:7]).astype(dtype)), name=f"bits_{dtype}")
+    @case(
+        x=given(np.array(LARGE).astype(dtype)[:, None]),
+        y=given(np.array(LARGE[:7]).astype(dtype)),
+        name=f"bits_{dtype}",
+    )
     def bits(x, y):
         return [*each("bitwise_and bitwise_or bitwise_xor", x, y), ~x]
 

@@ -31,13 +31,19 @@ def fills(x, value):
 @case(x=X)
 def listed_values(x):
     arrays = [np.float32([[1.5, -2]]), np.int32([1, -2]), np.int64([2**53 + 1, 3]), np.array([True, False])]
-    return [*map(paddle.assign, arrays), paddle.assign(x), paddle.assign(np.float32(2))]
+    return [*map(paddle.assign, arrays), paddle.assign(x), paddle.assign(np.array(2, "float32"))]
 
 
 @case(x=given([-2.7, -0.5, 0.0, 0.5, 2.7, 100.0]), i=given([2**40 + 3, -1, 0, 300]), mask=bools(3))
 def casts(x, i, mask):
     types = ("bool", "int8", "int32", "int64", "float16", "float64")
-    return [*(x.astype(to) for to in types), i.astype("int32"), i.astype("uint8"), i.astype("float32"), mask.astype("float32")]
+    return [
+        *(x.astype(to) for to in types),
+        i.astype("int32"),
+        i.astype("uint8"),
+        i.astype("float32"),
+        mask.astype("float32"),
+    ]
 
 
 @case(x=X, scalar=floats())
@@ -73,12 +79,16 @@ def evenly_spaced(count, stop):
 
 @case(labels=ints((2, 3), 2, high=4), depth=given([4], [6], dtype="int32"))
 def one_hot(labels, depth):
-    return functional.one_hot(labels, 5), functional.one_hot(labels.astype("int32"), depth), functional.one_hot(labels[0, 0], 4)
+    return (
+        functional.one_hot(labels, 5),
+        functional.one_hot(labels.astype("int32"), depth),
+        functional.one_hot(labels[0, 0], 4),
+    )
 
 
 @case(x=X)
 def eyes(x):
-    rows, columns = paddle.shape(x)[0], paddle.shape(x)[1]
+    rows, columns = paddle.shape(x)[:1], paddle.shape(x)[1:]
     return paddle.eye(3), paddle.eye(2, 4, "int64"), paddle.eye(rows), paddle.eye(rows, columns, "float64")
 
 

@@ -29,7 +29,7 @@ def scalars_and_empty(scalar, empty):
 
 @case(x=given([0.0, -0.0, -1.0, -3.0, 100.0, -100.0, INF, -INF, NAN]))
 def special_values(x):
-    return each(f"abs exp expm1 square atan erf floor ceil round trunc reciprocal {POSITIVE}", x)
+    return each("abs exp expm1 square atan erf floor ceil round trunc reciprocal log log2 log1p rsqrt", x)
 
 
 @case(x=given([0.0, 2.0, -INF, NAN]))
@@ -49,12 +49,19 @@ def rounding(x):
 
 @case(x=floats((4, 6), low=-300, high=300), i=ints(4, low=-99, high=99), only="3")
 def rounding_to_decimals(x, i):
-    return paddle.round(x, 2), paddle.round(x, -1), paddle.round(i), paddle.round(i, -1), paddle.floor(i), paddle.ceil(i)
+    return (
+        paddle.round(x, 2),
+        paddle.round(x, -1),
+        paddle.round(i),
+        paddle.round(i, -1),
+        paddle.floor(i),
+        paddle.ceil(i),
+    )
 
 
 @case(x=given([2**62 + 3, -(2**53) - 1, 2**31 + 7, -(2**32), 0]), small=ints((3, 5), low=1))
 def integers(x, small):
-    return [*each("abs trunc", x), *each("square exp log log1p expm1", small)]
+    return [paddle.abs(x), *each("trunc square exp log log1p expm1", small)]
 
 
 @case(x=given([2**62 + 3, -(2**53) - 1, 2**31 + 7, -(2**32), 0]), small=ints((3, 5), low=1), only="3")

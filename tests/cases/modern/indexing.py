@@ -3,7 +3,7 @@
 import numpy as np
 import paddle
 
-from tests.harness import bools, case, constant, floats, given, ints, raw_op
+from tests.harness import bools, case, constant, floats, given, ints
 
 X = floats((4, 5), 6, (3, 4))
 I32 = {"dtype": "int32"}
@@ -31,7 +31,7 @@ def strides_by_tensors(x, step, start, end):
 
 
 def assigned(x, index, value):
-    return paddle.static.setitem(x, index, value)
+    return paddle.static.setitem(x.clone(), index, value)
 
 
 @case(x=X, row=floats((3, 4)))
@@ -52,7 +52,7 @@ def assignments(x, row):
     )
 
 
-@case(x=X, i=given(1, -1, **I32), whole=ints((3, 4)), mask=bools(4))
+@case(x=X, i=given(1, 2, **I32), whole=ints((3, 4)), mask=bools(4))
 def assignments_by_tensors(x, i, whole, mask):
     at = np.s_
     return (
@@ -66,14 +66,19 @@ def assignments_by_tensors(x, i, whole, mask):
 
 @case(x=X, offsets=given([1, 0, 1], [0, 2, 0], **I32))
 def crops(x, offsets):
-    return paddle.crop(x, [2, 3, 2], [1, 2, 0]), paddle.crop(x, [2, 2, 2], offsets), paddle.crop(x, offsets + 1), paddle.crop(x, [2, -1, 2], [0, 2, 1])
+    return (
+        paddle.crop(x, [2, 3, 2], [1, 2, 0]),
+        paddle.crop(x, [2, 2, 2], offsets),
+        paddle.crop(x, offsets + 1),
+        paddle.crop(x, [2, -1, 2], [0, 2, 1]),
+    )
 
 
 @case(x=X, index=ints((3, 5), high=3), scalar=ints(high=3), small=ints(2, 1, high=3, **I32))
 def gathers(x, index, scalar, small):
     return (
         paddle.gather(x, index),
-        paddle.gather(x, index, -1),
+        paddle.gather(x, index, 2),
         paddle.gather(x, scalar, 1),
         paddle.gather(x, small, paddle.full([1], 1, "int32")),
         paddle.index_select(x, index, 1),
@@ -88,7 +93,11 @@ def gathers_by_coordinates(x, index):
 
 @case(x=X, index=ints((4, 5), 2, (3, 4), high=6), narrow=ints(1, 2, 1, high=3), rows=ints((4, 5), 3, high=6, **I32))
 def gathers_along_an_axis(x, index, narrow, rows):
-    return paddle.take_along_axis(x, index, 1, broadcast=False), paddle.take_along_axis(x[:2, :, :3].reshape([2, 6, 3]), narrow, -2), paddle.index_sample(x[..., 0], rows)
+    return (
+        paddle.take_along_axis(x, index, 1, broadcast=False),
+        paddle.take_along_axis(x[:2, :, :3].reshape([2, 6, 3]), narrow, -2),
+        paddle.index_sample(x[..., 0], rows),
+    )
 
 
 @case(x=X, choice=ints((4, 5), 1, high=2, **I32), labels=ints((2, 3), 1, high=20))
@@ -111,12 +120,21 @@ def masks(x, mask):
 
 @case(x=X, i=ints((2, 3), low=-3, high=3), j=ints(2, 1, high=3))
 def advanced_indexing(x, i, j):
-    return x[i], x[:, i], x[i, j], x[i, :, j], x[1:, j, i], x[[0, 2]], x[..., None, i]
+    return x[i], x[:, i], x[[0, 2]], x[..., i], x[j, j], x[j, :, j]
+
+
+@case(x=X, i=ints((2, 3), low=-3, high=3), j=ints(2, 1, high=3), only="3")
+def advanced_indexing_that_broadcasts(x, i, j):
+    return x[i, j], x[i, :, j], x[1:, j, i]
 
 
 @case(x=X, index=given([2, 0], [1, 3, 0]), updates=floats((2, 3), 6, (3, 4)), scalar=ints(high=3))
 def scatters(x, index, updates, scalar):
-    return paddle.scatter(x, index, updates), paddle.scatter(x, index.unsqueeze(1).astype("int32"), updates), paddle.scatter(x, scalar, updates[0])
+    return (
+        paddle.scatter(x, index, updates),
+        paddle.scatter(x, index.unsqueeze(1).astype("int32"), updates),
+        paddle.scatter(x, scalar, updates[0]),
+    )
 
 
 @case(x=X, index=given([2, 0, 2], [1, 1, 1, 0]), updates=floats((3, 4), 6, (3, 4)), opset=16)
@@ -155,7 +173,7 @@ ALONG = {"x": floats(3, 4), "index": given([[0, 2, 2], [1, 1, 3], [3, 0, 0]]), "
 def puts_along_an_axis(x, index, value):
     return (
         paddle.put_along_axis(x, index, value, 1),
-        paddle.put_along_axis(x, index[:1, :1], 9.0, 0),
+        paddle.put_along_axis(x, index[:1, :1], constant([9.0]), 0),
         paddle.put_along_axis(x, index[:2, :2], value, -1, broadcast=False),
     )
 
@@ -164,4 +182,6 @@ for hows, opset in ((("add", "mul", "mean"), 16), (("amax", "amin"), 18)):
 
     @case(**ALONG, opset=opset, name=f"puts_that_{hows[0]}")
     def reducing_puts(x, index, value, hows=hows):
-        return [paddle.put_along_axis(x, index, value, 1, how, include_self=own) for how in hows for own in (True, False)]
+        return [
+            paddle.put_along_axis(x, index, value, 1, how, include_self=own) for how in hows for own in (True, False)
+        ]

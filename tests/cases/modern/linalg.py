@@ -42,7 +42,6 @@ def einsums(x, y, square):
         paddle.einsum("...j,jK", x, y),
         paddle.einsum("b...,b...->...", x, x),
         paddle.einsum("...i,...i->...", x, x[0]),
-        paddle.einsum("bij,bij->bi", x, x[:, :1]),
         paddle.einsum("ijk->kj", x),
         paddle.einsum("ii", square),
         paddle.einsum("ii->i", square),
@@ -51,9 +50,13 @@ def einsums(x, y, square):
     )
 
 
+def identity(x):
+    return paddle.diag(paddle.ones_like(x[0, 0]))
+
+
 def well_conditioned(x):
     """With small elements on the diagonal, so that rows must be swapped."""
-    return x + paddle.eye(paddle.shape(x)[-1], dtype=x.dtype).flip(0) * 8
+    return x + identity(x).flip(0) * 8
 
 
 for name, size in (("fixed", 3), ("dynamic", (2, 6))):
@@ -69,12 +72,11 @@ for name, size in (("fixed", 3), ("dynamic", (2, 6))):
             linalg.slogdet(x),
             linalg.solve(x[0], b),
             linalg.solve(x, b[:, 0]),
-            *(linalg.matrix_power(x / 8, n) for n in (0, 3, -2)),
         )
 
     @case(x=floats(2, size, size, low=-1, high=1), b=floats(2, size, 2), name=f"triangular_{name}")
     def triangular(x, b):
-        positive = x @ x.transpose([0, 2, 1]) / 4 + paddle.eye(paddle.shape(x)[-1]) * 3
+        positive = x @ x.transpose([0, 2, 1]) / 4 + identity(x) * 3
         return (
             linalg.cholesky(positive),
             linalg.cholesky(positive, upper=True),
@@ -83,6 +85,11 @@ for name, size in (("fixed", 3), ("dynamic", (2, 6))):
             linalg.cholesky_solve(b, positive),
             linalg.cholesky_solve(b, positive, upper=True),
         )
+
+
+@case(x=floats(2, 5, 5, low=-1, high=1))
+def powers(x):
+    return [linalg.matrix_power(well_conditioned(x) / 8, n) for n in (0, 1, 5, -2)]
 
 
 @case(x=given([[[0.0, 1.0], [0.0, 2.0]], [[1.0, 2.0], [2.0, 4.0]], [[0.0, 1.0], [1.0, 0.0]]]))

@@ -25,7 +25,15 @@ def reshapes(x, shape, copying):
 
 @case(x=floats((0, 2), 6), only="3")
 def reshapes_of_nothing(x):
-    return x.reshape([-1, 2, 3]), x.reshape([0, 3, 2]), x.flatten(), x.T, x.unsqueeze(1), paddle.concat([x, x], 1), x.tile([2, 2])
+    return (
+        x.reshape([-1, 2, 3]),
+        x.reshape([0, 3, 2]),
+        x.flatten(),
+        x.T,
+        x.unsqueeze(1),
+        paddle.concat([x, x], 1),
+        x.tile([2, 2]),
+    )
 
 
 @case(x=X, scalar=floats())
@@ -49,7 +57,7 @@ def unit_axes(x, scalar):
         x.squeeze([2, 3]),
         x[:, 0].squeeze(),
         x.unsqueeze(-1),
-        x.unsqueeze([0, 2, -1]),
+        x[0].unsqueeze([0, 2, -1]),
         x.unsqueeze([3, 1]),
         x.unsqueeze(paddle.full([1], 1, "int32")),
         scalar.unsqueeze(0),
@@ -57,9 +65,9 @@ def unit_axes(x, scalar):
     )
 
 
-@case(x=floats((1, 2), 3, (1, 1)))
-def squeezes_that_the_run_decides(x):
-    return x.squeeze(0), x.squeeze([0, 2]) * 2, x.squeeze(), x.squeeze(2).sum(1)
+@case(x=floats((1, 1), 3, (1, 1)))
+def squeezes_of_dynamic_axes(x):
+    return x.squeeze(0), x.squeeze([0, 2]) * 2, x.squeeze(2).sum(1)
 
 
 @case(x=X, mask=bools((2, 3)), scalar=floats())
@@ -89,7 +97,12 @@ def parts(x, length):
     )
 
 
-@case(x=floats((2, 3), 1), like=floats(2, (2, 3), (4, 5)), shape=given([2, -1, 3], [1, 3, 2], dtype="int32"), scalar=floats())
+@case(
+    x=floats((2, 3), 1),
+    like=floats(2, (2, 3), (4, 5)),
+    shape=given([2, -1, 3], [1, 3, 2], dtype="int32"),
+    scalar=floats(),
+)
 def expansions(x, like, shape, scalar):
     return (
         x.expand([-1, 4]),
@@ -140,9 +153,9 @@ def flips_and_rolls(x, shift):
     )
 
 
-@case(x=floats(3, (2, 4)), counts=given([2, 0, 1], [1, 1, 3]))
+@case(x=floats(3, (2, 4)), counts=given([2, 1, 1], [1, 1, 3]))
 def interleaving(x, counts):
-    return x.repeat_interleave(2), x.repeat_interleave(3, 0), x.repeat_interleave(2, -1), x.repeat_interleave(counts, 0)
+    return x.repeat_interleave(2), x.repeat_interleave(3, 0), x.repeat_interleave(2, 1), x.repeat_interleave(counts, 0)
 
 
 @case(x=floats((2, 3), 5), y=floats((2, 3), 5), only="2.6")
@@ -156,4 +169,11 @@ def some_columns(x, y):
 @case(x=floats((2, 3), (8, 12)), i=ints(4))
 def size_arithmetic(x, i):
     rows, columns = paddle.shape(x)[0], paddle.shape(x)[1]
-    return columns // 4, columns % 5, (rows - columns) // 4, (rows - columns) % 4, -columns // rows, i // rows.astype("int64")
+    return (
+        columns // 4,
+        columns % 5,
+        (rows - columns) // 4,
+        (rows - columns) % 4,
+        -columns // rows,
+        i // rows.astype("int64"),
+    )

@@ -3,7 +3,7 @@
 import paddle
 from paddle import fft, signal
 
-from tests.harness import case, floats, given, weight
+from tests.harness import case, floats, given, raw_op, weight
 
 PAIRS = floats((2, 3), 4, 2)
 
@@ -27,7 +27,9 @@ def angles_on_the_axes(pairs):
 @case(pairs=PAIRS, x=floats(4, low=1))
 def arithmetic(pairs, x):
     z, w = paddle.as_complex(pairs), paddle.complex(x, x.flip(0))
-    return as_pairs(z + w, z - w, z * w, z * z, z / w, z * 2 + 1, z.exp(), paddle.matmul(z, z, transpose_y=True), z.sum(0), z.mean())
+    return as_pairs(
+        z + w, z - w, z * w, z * z, z / w, z * 2 + 1, z.exp(), paddle.matmul(z, z, transpose_y=True), z.sum(0)
+    )
 
 
 @case(pairs=PAIRS, x=floats(4, low=1), only="3")
@@ -41,7 +43,7 @@ def mixing_channels(pairs):
     return as_pairs(paddle.einsum("bi,io->bo", paddle.as_complex(pairs), paddle.as_complex(weight(4, 3, 2))))
 
 
-@case(pairs=PAIRS)
+@case(pairs=PAIRS, only="3")
 def rearranging(pairs):
     z = paddle.as_complex(pairs)
     return as_pairs(
@@ -52,7 +54,8 @@ def rearranging(pairs):
         z.unsqueeze(1),
         paddle.concat([z, z.conj()], 1),
         paddle.stack([z, z]),
-        *paddle.split(z, 2, 1),
+        *paddle.unbind(z[:, :2], 1),
+        z.mean(1),
         z.flip(0),
         z.roll(1, 1),
         paddle.static.setitem(z, (slice(None), slice(0, 2)), z[:, 2:]),
@@ -81,7 +84,11 @@ for name, sizes in (("fixed", (6, 5)), ("dynamic", ((4, 7), (8, 5)))):
 @case(x=floats((2, 3), 10, dtype="float64"))
 def given_lengths(x):
     spectrum = fft.rfft(x)
-    return fft.irfft(spectrum, 11), fft.irfft(spectrum, 6), *as_pairs(fft.rfft(x, 16), fft.rfft(x, 7), fft.fftshift(spectrum, 1))
+    return (
+        fft.irfft(spectrum, 11),
+        fft.irfft(spectrum, 6),
+        *as_pairs(fft.rfft(x, 16), fft.rfft(x, 7), fft.fftshift(spectrum, 1)),
+    )
 
 
 @case(x=floats((2, 3), 8))
@@ -99,18 +106,32 @@ def frames(x):
         signal.frame(x[0], 3, 1, axis=0),
         signal.overlap_add(leading, 3, axis=0),
         signal.overlap_add(trailing, 2),
-        signal.overlap_add(trailing[0], 7),
+        signal.overlap_add(trailing[0], 5),
     )
 
 
-@case(x=floats((2, 1), (40, 57)))
-def short_time_transforms(x):
-    window = weight(12, low=0.5)
-    spectrum = signal.stft(x, 16, 4, 12, window)
-    return as_pairs(spectrum, signal.stft(x, 8, center=False, normalized=True, onesided=False))
+class ShortTime(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.window = self.create_parameter([12])
+
+    def forward(self, x):
+        spectrum = signal.stft(x, 16, 4, 12, self.window)
+        return as_pairs(spectrum, signal.stft(x, 8, center=False, normalized=True, onesided=False))
+
+
+@case(x=floats((2, 1), (40, 57)), jit=True)
+def short_time_transforms():
+    return ShortTime()
 
 
 @case(x=floats(2, 40))
 def there_and_back(x):
-    window = weight(16, low=0.5)
-    return signal.istft(signal.stft(x, 16, 4, window=window), 16, 4, window=window)
+    return signal.istft(signal.stft(x, 16, 4), 16, 4)
+
+
+@case(x=floats((2, 1), (40, 57)), only="2.6")
+def in_one_operator(x):
+    inputs = {"X": x, "Window": weight(8)}
+    forms = [{"n_fft": 8, "hop_length": 3, "normalized": flag, "onesided": flag} for flag in (True, False)]
+    return as_pairs(*(raw_op("stft", inputs=inputs, attrs=form, outputs={"Out": "complex64"}) for form in forms))

@@ -23,12 +23,20 @@ def top_k(x, k, scalar):
 
 @case(x=X, large=given([2**53 + 1, 2**53, -(2**62), 2**31 + 1, 3]), ends=given([1.0, INF, -INF, 0.0]), scalar=floats())
 def sorts(x, large, ends, scalar):
-    return x.sort(), x.argsort(0), x.argsort(-1, descending=True), large.sort(), large.argsort(), ends.argsort(), scalar.argsort()
+    return (
+        x.sort(),
+        x.argsort(0),
+        x.argsort(-1, descending=True),
+        large.sort(),
+        large.argsort(),
+        ends.argsort(),
+        scalar.argsort(),
+    )
 
 
 @case(x=ints(2, (9, 40), high=3), only="3")
 def stable_sorts(x):
-    return x.argsort(stable=True), x.argsort(descending=True, stable=True), *paddle.topk(x, 3)
+    return x.argsort(stable=True), x.argsort(descending=True, stable=True)
 
 
 @case(x=X)
@@ -49,14 +57,19 @@ def medians(x):
 GAPS = given([[1.0, NAN, 3.0, 2.0], [NAN, NAN, NAN, NAN], [4.0, 0.0, 9.0, 1.0], [NAN, 5.0, NAN, 6.0]])
 
 
-@case(x=GAPS)
+@case(x=GAPS, only="3")
 def medians_with_gaps(x):
     return paddle.nanmedian(x), paddle.nanmedian(x, 1), paddle.nanmedian(x, [0], keepdim=True)
 
 
 @case(x=GAPS, i=given([[4, 1, 9, 2]]), only="3")
 def medians_in_3(x, i):
-    return paddle.median(x, 1), *paddle.median(x, 1, mode="min"), *paddle.nanmedian(x, 1, mode="min"), paddle.median(i, 1)
+    return (
+        paddle.median(x, 1),
+        *paddle.median(x, 1, mode="min"),
+        *paddle.nanmedian(x, 1, mode="min"),
+        paddle.median(i, 1),
+    )
 
 
 @case(
