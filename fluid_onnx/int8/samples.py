@@ -14,7 +14,7 @@ from fluid_onnx.validation.backends import Arrays, Runner
 from fluid_onnx.validation.binding import Binding
 from fluid_onnx.validation.onnx_file import OnnxFile
 from fluid_onnx.validation.random_inputs import RandomInputs, Sizes
-from fluid_onnx.validation.user_data import _read as read_arrays
+from fluid_onnx.validation.user_data import read_arrays
 
 SIZES = ((64, 64), (96, 128), (48, 320), (32, 32), (16, 16), (8, 8), (224, 224))
 RANDOM_SAMPLES = 2

@@ -37,6 +37,9 @@ _CHOICES = re.compile(
 )
 # Runtimes approximate these to an absolute error, however small the results are.
 _SATURATING = {"sigmoid", "hard_sigmoid", "logsigmoid", "swish", "silu", "gelu", "elu", "selu", "softplus", "mish"}
+_REPEATING = {"Loop", "Scan", "LSTM", "GRU", "RNN"}
+_NESTING = _REPEATING | {"If"}
+_STEPS = 100  # Rounding adds up inside a node that repeats, so it is allowed that of this many operators.
 _PLUMBING = {"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze"}
 
 
@@ -126,7 +129,7 @@ class Trace:
                     wanted.update(operator.input_names())
         by_label = {label(operator): operator for operator in found}
         nodes = binding.file.nodes_behind([tensor], self.taps)[0][::-1]
-        nodes.sort(key=lambda node: node.op_type in _PLUMBING)
+        nodes.sort(key=lambda node: (node.op_type not in _NESTING, node.op_type in _PLUMBING))
         likeliest = next((by_label[name] for node in nodes for name in origins(node) if name in by_label), writer)
         return [likeliest, *(operator for operator in found if operator is not likeliest)]
 
@@ -159,6 +162,12 @@ class Trace:
         }
         if self._rounding > _FLOAT32_ROUNDING:  # Even Paddle's values are rounded before such a choice is made.
             steps = {name: error for name, error in steps.items() if error <= self._rounding or not self._chooses(name)}
+        else:
+            steps = {
+                name: error
+                for name, error in steps.items()
+                if not (self._rounding < error < _STEPS * self._rounding and self._repeats(name))
+            }
         limit = np.clip(max(steps.values(), default=0) / _DWARFED, self._rounding, 5 * self._rounding)
         return [name for name, error in steps.items() if error > (0 if is_exact(self.values[name]) else limit)]
 
@@ -170,6 +179,10 @@ class Trace:
 
     def _error_before(self, tensor: str) -> float:
         return max((self._errors.get(name, 0) for name in self._starts(tensor)), default=0)
+
+    def _repeats(self, tensor: str) -> bool:
+        nodes = self._binding.file.nodes_behind([tensor], self.taps)[0]
+        return not is_exact(self.values[tensor]) and any(node.op_type in _REPEATING for node in nodes)
 
     def _chooses(self, tensor: str) -> bool:
         names = {name for node in self._binding.file.nodes_behind([tensor], self.taps)[0] for name in origins(node)}

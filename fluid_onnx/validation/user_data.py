@@ -19,7 +19,7 @@ from fluid_onnx.validation.random_inputs import Feed
 def read_feeds(path: Path, binding: Binding, batch_size: int) -> list[Feed]:
     """Return the file's inputs, split into batches where they are plainly a list of samples."""
     program = binding.program
-    arrays = {binding.file.renamed.get(name, name): array for name, array in _read(path).items()}
+    arrays = {binding.file.renamed.get(name, name): array for name, array in read_arrays(path).items()}
     for new, old in binding.file.renamed.items():
         arrays.update({old + name[len(new) :]: arrays[name] for name in arrays if name.startswith(f"{new}.lod")})
     if len(program.inputs) == 1 and list(arrays) == ["arr_0"]:  # `numpy.savez(path, x)`
@@ -39,7 +39,7 @@ def read_feeds(path: Path, binding: Binding, batch_size: int) -> list[Feed]:
     ]
 
 
-def _read(path: Path) -> dict[str, np.ndarray]:
+def read_arrays(path: Path) -> dict[str, np.ndarray]:
     advice = "Write it with numpy.savez(path, NAME=array), an array of numbers for each input."
     try:
         with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
