@@ -61,12 +61,17 @@ def select_output(x, which):
 
 @case(x=floats((2, 3, 1), 3), n=given([0], [1], [4]))
 def nested_loops(x, n):
-    def outer(i, total):
-        _, total = layers.while_loop(lambda j, _: j < i, lambda j, t: (j + 2, layers.tanh(t + x)), [number(0), total])
-        return i + 1, layers.cond(i > 1, lambda: total * 2, lambda: total - 1)
-
-    limit = n + 0  # Paddle drops an input that only a block reads
-    return layers.while_loop(lambda i, _: i < limit, outer, [number(0), layers.zeros_like(x)])
+    i, total = number(0), layers.zeros_like(x)
+    more = layers.less_than(i, n)
+    with layers.While(more).block():
+        j = number(0)
+        again = layers.less_than(j, i)
+        with layers.While(again).block():
+            layers.assign(layers.tanh(total + x), total)
+            layers.less_than(layers.increment(j, 2), i, cond=again)
+        layers.assign(layers.cond(i > 1, lambda: total * 2, lambda: total - 1), total)
+        layers.less_than(layers.increment(i), n, cond=more)
+    return i + 1, total * 2
 
 
 @case(x=floats((2, 3, 1), 3), n=given([0], [1], [4]))
@@ -193,7 +198,9 @@ def _translate(context, ids, scores, beam, accumulate):
 
 @case(context=floats((6, 1), 4, low=-4, high=4), ids=_starts(6, 1, of=0), scores=_starts(6, 1, of=0.0), opset=13)
 def beam_search(context, ids, scores):
-    return [_translate(context, ids, scores, beam, flag) for beam, flag in ((3, True), (2, False), (1, True), (4, False))]
+    return [
+        _translate(context, ids, scores, beam, flag) for beam, flag in ((3, True), (2, False), (1, True), (4, False))
+    ]
 
 
 @case(

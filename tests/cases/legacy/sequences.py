@@ -29,7 +29,9 @@ def softmax(x, nested):
 
 @case(x=ragged(*WITH_EMPTY, of=floats(3)))
 def conv(x):
-    return [layers.sequence_conv(x, 2, size, padding_start=start) for size, start in ((3, None), (4, -3), (2, 1), (1, 0))]
+    return [
+        layers.sequence_conv(x, 2, size, padding_start=start) for size, start in ((3, None), (4, -3), (2, 1), (1, 0))
+    ]
 
 
 @case(x=ragged(*WITH_EMPTY, [1, 2], of=floats(3)))
@@ -101,7 +103,11 @@ def scatter(x, ids, add):
 @case(lengths=ints((3, 5), high=6), table=ints((2, 1), 3, high=4, dtype="int32"))
 def mask(lengths, table):
     limit = layers.shape(lengths)
-    return layers.sequence_mask(lengths), layers.sequence_mask(table, 3, "float32"), layers.sequence_mask(lengths, limit)
+    return (
+        layers.sequence_mask(lengths),
+        layers.sequence_mask(table, 3, "float32"),
+        layers.sequence_mask(lengths, limit),
+    )
 
 
 @case(x=floats(6, 2), y=ragged([2, 4], [6], of=floats(1)), offsets=given([0, 1, 1, 6], [0, 6], dtype="int32"))

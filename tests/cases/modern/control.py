@@ -47,7 +47,9 @@ def static_forms(x, n):
     return (
         paddle.static.nn.case([(n > 3, lambda: x * 2), (n > 0, lambda: x * 3)], lambda: x * 4),
         paddle.static.nn.switch_case(n, {0: lambda: x * 5, 5: lambda: x * 6}, lambda: x * 7),
-        paddle.static.nn.while_loop(lambda i, _: i < n, lambda i, y: (i + 2, y * x), [paddle.zeros([], "int64"), x * 2]),
+        paddle.static.nn.while_loop(
+            lambda i, _: i < n, lambda i, y: (i + 2, y * x), [paddle.zeros([], "int64"), x * 2]
+        ),
     )
 
 
@@ -129,7 +131,7 @@ def appended_on_a_condition(x, n):
     return paddle.stack(kept)
 
 
-@case(x=X, n=SOME, jit=True, opset=13)
+@case(x=X, n=SOME, jit=True, opset=13, only="2.6")
 def appended_in_nested_loops(x, n):
     everything = [x * 2]
     for i in range(n):

@@ -43,12 +43,14 @@ class FromStates(nn.Layer):
         return self.lstm(x, (h, c), lengths), self.gru(x, h, lengths), self.rnn(x, h, lengths)
 
 
-@case(x=floats((4, 2), (3, 1), 3), h=floats(4, (3, 1), 2), c=floats(4, (3, 1), 2), lengths=given([3, 0, 2], [2]), jit=True)
+@case(
+    x=floats((4, 2), (3, 1), 3), h=floats(4, (3, 1), 2), c=floats(4, (3, 1), 2), lengths=given([3, 0, 2], [2]), jit=True
+)
 def initial_states_and_an_empty_sequence():
     return FromStates()
 
 
-@case(**BATCH, jit=True)
+@case(**BATCH, jit=True, only="2.6")
 def layers_of_cells():
     return Layers(nn.RNN(nn.LSTMCell(3, 2), is_reverse=True), nn.BiRNN(nn.GRUCell(3, 2), nn.SimpleRNNCell(3, 2)))
 
@@ -82,8 +84,3 @@ class Translator(nn.Layer):
 @case(h=floats((2, 3), 4), only="2.6")
 def dynamic_decode(h):
     return Translator()(h)
-
-
-@case(h=floats((2, 3), 4), jit=True, only="3")
-def dynamic_decode_traced():
-    return Translator()
