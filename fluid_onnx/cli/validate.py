@@ -64,7 +64,9 @@ def check(args: argparse.Namespace) -> int:
     return 0 if result.passed else 1
 
 
-def _validate(args: argparse.Namespace, models: Sequence[str | Path], conversion: dict[str, Any]) -> list[ValidationResult]:
+def _validate(
+    args: argparse.Namespace, models: Sequence[str | Path], conversion: dict[str, Any]
+) -> list[ValidationResult]:
     from fluid.reference import Paddle
     from fluid_onnx.validation.api import validate_with
     from fluid_onnx.validation.options import Options
