@@ -10,6 +10,8 @@ from fluid_onnx.bindings import Binding
 from fluid_onnx.graph.values import FLOAT64, INT64, DType
 from fluid_onnx.makers.common import ZERO_DIM_RELEASE, as_scalar_of_release
 from fluid_onnx.makers.complex_numbers import Complex, part_type
+from fluid_onnx.makers.elementwise import before_expanding
+from fluid_onnx.makers.logic import is_whole
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
 ROUNDING_RELEASE = (2, 3, 0)  # from here on, `str_value` is read as a float64
@@ -95,7 +97,16 @@ def assign_op(operator: Operator, scope: Scope) -> Binding:
 @register("cast", ignores={"in_dtype"})
 def cast_op(operator: Operator, scope: Scope) -> Value | Complex:
     x, dtype = scope.input(operator, "X"), scope.dtype(operator, "out_dtype")
-    return Complex.of_real(scope.cast(x, part_type(dtype))) if dtype.kind == "c" else scope.cast(x, dtype)
+    if dtype.kind == "c":
+        return Complex.of_real(scope.cast(x, part_type(dtype)))
+    return before_expanding(scope, lambda x: scope.cast(_from_sizes(scope, x), dtype), x)
+
+
+def _from_sizes(scope: Scope, x: Value) -> Value:
+    """Take a number that is worked out from shapes from the sizes themselves, which other operators share."""
+    if x.sizes is None or x.size != 1:
+        return x
+    return scope.vector(x.sizes) if x.rank else scope.scalar(x.sizes[0])
 
 
 @register("print", ignores=PRINT_OPTIONS, limits="prints nothing")
@@ -113,15 +124,19 @@ def shape64_op(operator: Operator, scope: Scope) -> Value:
     return scope.Shape(scope.input(operator, "Input"))
 
 
-@register("range", "range_v2")
+@register("range", "range_v2", ignores={"dtype"})  # in protobuf it is a default that no kernel reads
 def range_op(operator: Operator, scope: Scope) -> Value:
     bounds = scope.inputs(operator, "Start", "End", "Step")
     dtype = scope.dtype(operator) if scope.program.format == "pir" else bounds[0].dtype
-    operator.attr("dtype")  # in protobuf it is a default that no kernel reads
-    if all(bound.dtype.kind != "f" for bound in bounds) and operator.type == "range":
-        return scope.cast(scope.Range(*(scope.scalar(bound, INT64) for bound in bounds)), dtype)
-    start, end, step = (scope.scalar(bound, dtype) for bound in bounds)
-    return scope.Range(start, end, step)
+    includes_end = operator.type == "range_v2"
+    counted_in = INT64 if dtype.kind != "f" or all(map(is_whole, bounds)) else dtype
+    start, end, step = (scope.scalar(_from_sizes(scope, scope.cast(bound, counted_in))) for bound in bounds)
+    if counted_in == INT64:
+        return scope.cast(scope.Range(start, end + scope.Sign(step) if includes_end else end, step), dtype)
+    # Runtimes round the count of a Range of floats in different ways. Paddle adds up the steps, errors and all.
+    steps = (end - start) / step
+    count = scope.cast(scope.Floor(steps) + 1 if includes_end else scope.Ceil(steps), INT64)
+    return scope.CumSum(scope.Where(scope.range(0, count) > 0, step, start), 0)
 
 
 @register("size")
@@ -130,10 +145,12 @@ def size_op(operator: Operator, scope: Scope) -> Value:
 
 
 def _evenly_spaced(operator: Operator, scope: Scope, dtype: DType) -> Value:
-    """In float64. Like Paddle, count the second half back from the end, so that the last is exact."""
+    """In float64. Where it decides how integers are cut off, count the second half back from the end, like Paddle."""
     start, stop = (scope.cast(scope.scalar(x, dtype), FLOAT64) for x in scope.inputs(operator, "Start", "Stop"))
     count = scope.sizes(scope.input(operator, "Num"))[0]
     places, last = scope.cast(scope.range(0, count), FLOAT64), scope.scalar(count - 1, FLOAT64)
+    if dtype.kind == "f":
+        return start + places / scope.maximum(last, 1) * (stop - start)
     step = (stop - start) / scope.maximum(last, 1)
     in_first_half = places < scope.maximum(scope.scalar(count // 2, FLOAT64), 1)
     return scope.Where(in_first_half, start + step * places, stop - step * (last - places))

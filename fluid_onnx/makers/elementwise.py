@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable
+from functools import partial
 from operator import mul
 from typing import Any, TypeVar
 
@@ -39,8 +40,28 @@ def operands(operator: Operator, scope: Scope) -> tuple[Value, Value]:
     return (x, aligned) if low is y else (aligned, y)
 
 
+def before_expanding(scope: Scope, formula: Callable[..., Value], *values: Value) -> Value:
+    """Apply a formula that broadcasts to the values as they were before being expanded.
+
+    Paddle spells out broadcasts with `expand` and `zeros_like`, and most of them then turn out not to be needed.
+    """
+    compact, shapes = [], []
+    for value in values:
+        while node := value.made_by("Expand", "ConstantOfShape"):
+            is_fill = node.op_type == "ConstantOfShape"
+            shapes.append(node.input(0 if is_fill else 1))
+            value = (
+                scope.constant(np.reshape(node.attrs.get("value", 0), ()), value.dtype) if is_fill else node.input(0)
+            )
+        compact.append(value)
+    result = formula(*compact)
+    for shape in shapes:
+        result = scope.Expand(result, shape)
+    return result
+
+
 def binary(formula: Callable[[Scope, Value, Value], Value]) -> Maker:
-    return lambda operator, scope: formula(scope, *operands(operator, scope))
+    return lambda operator, scope: before_expanding(scope, partial(formula, scope), *operands(operator, scope))
 
 
 def is_negative(scope: Scope, x: Value) -> Value:

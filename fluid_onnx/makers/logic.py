@@ -9,7 +9,7 @@ import numpy as np
 
 from fluid_onnx.graph.values import BOOL, FLOAT16, INT32, SMALL
 from fluid_onnx.makers.common import as_scalar_of_release, register_each
-from fluid_onnx.makers.elementwise import binary, promoted
+from fluid_onnx.makers.elementwise import before_expanding, binary, promoted
 from fluid_onnx.ops import Maker, Operator, Scope, Value, register
 
 Test = Callable[[Scope, Value], Value]
@@ -28,7 +28,7 @@ def all_of(scope: Scope, x: Value, axes: list[int] | None = None, keepdims: bool
 
 def _equal(scope: Scope, x: Value, y: Value) -> Value:
     """Paddle takes floats as equal if they differ by less than a margin, which only tiny ones can."""
-    if x.dtype.kind != "f" or x.dtype == FLOAT16 or x is y or all(map(_is_whole, (x, y))):
+    if x.dtype.kind != "f" or x.dtype == FLOAT16 or x is y or all(map(is_whole, (x, y))):
         return scope.Equal(x, y)
     margin = 1e-15 if scope.release >= TIGHT_EQUALITY_RELEASE else 1e-8
     known = next((abs(side.load()) for side in (y, x) if side.is_const and (side.size or 0) <= SMALL), None)
@@ -39,9 +39,12 @@ def _equal(scope: Scope, x: Value, y: Value) -> Value:
     return is_near if is_known_finite or scope.release < (2, 0, 0) else is_near | scope.Equal(x, y)
 
 
-def _is_whole(x: Value) -> bool:
+def is_whole(x: Value) -> bool:
+    """Whether every element is known to be a whole number."""
+    if x.dtype.kind != "f":
+        return True
     if x.is_const:
-        return (x.size or 0) <= SMALL and bool((x.load() == np.floor(x.load())).all())
+        return (x.size or 0) <= SMALL and all(number.is_integer() for number in x.load().reshape(-1).tolist())
     cast = x.made_by("Cast")
     return cast is not None and cast.input(0).dtype.kind != "f"
 
@@ -133,10 +136,10 @@ def equal_all_op(operator: Operator, scope: Scope) -> Value:
 @register("where")
 def where_op(operator: Operator, scope: Scope) -> Value:
     condition, x, y = scope.inputs(operator, "Condition", "X", "Y")
-    return scope.Where(scope.cast(condition, BOOL), *promoted(scope, x, y))
+    return before_expanding(scope, scope.Where, scope.cast(condition, BOOL), *promoted(scope, x, y))
 
 
 @register("masked_fill")
 def masked_fill_op(operator: Operator, scope: Scope) -> Value:
     x, mask, value = scope.inputs(operator, "X", "Mask", "Value")
-    return scope.Where(scope.cast(mask, BOOL), scope.cast(value, x.dtype), x)
+    return before_expanding(scope, scope.Where, scope.cast(mask, BOOL), scope.cast(value, x.dtype), x)

@@ -7,7 +7,7 @@ from functools import partial
 import numpy as np
 
 from fluid_onnx.graph.protos import type_number
-from fluid_onnx.graph.values import BOOL, FLOAT32, FLOAT64, INT64, DType, Node
+from fluid_onnx.graph.values import FLOAT32, FLOAT64, INT64, DType
 from fluid_onnx.makers.creation import batch_like_sizes
 from fluid_onnx.makers.sorting import top
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
@@ -29,11 +29,10 @@ def _draw(scope: Scope, op_type: str, sizes: list[Size], dtype: DType) -> Value:
 def uniform(scope: Scope, sizes: list[Size], dtype: DType = FLOAT32) -> Value:
     if scope.opset < UNRUNNABLE_OPSET:
         return _draw(scope, "RandomUniform", sizes, dtype)
-    # Toss a coin for each binary digit. The node is appended, so that it is never shared with another draw.
+    # Toss a coin for each binary digit. Each draw drops out another number, so that nothing merges two of them.
     weights = scope.constant(0.5 ** np.arange(1, np.finfo(dtype).nmant + 2), dtype)
-    ones = scope.full([*sizes, *scope.dims(weights)], 1, FLOAT32)
-    toss = Node("Dropout", [ones, scope.constant(0.5), scope.constant(True)], {})
-    _, heads = scope.append(toss, [(FLOAT32, ones.shape, False), (BOOL, ones.shape, False)])
+    coins = scope.full([*sizes, *scope.dims(weights)], len(scope.graph.nodes), FLOAT32)
+    _, heads = scope.node("Dropout", [coins, 0.5, True], 2)
     return scope.reduce("ReduceSum", scope.cast(heads, dtype) * weights, [-1])
 
 

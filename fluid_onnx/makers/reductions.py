@@ -10,7 +10,7 @@ from fluid_onnx.graph.values import INT64
 from fluid_onnx.makers.common import as_scalar_of_release, register_each
 from fluid_onnx.makers.cumulative import accumulate
 from fluid_onnx.makers.logic import all_of, any_of
-from fluid_onnx.ops import Maker, Operator, Scope, Value, register
+from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, register
 
 Reduction = Callable[[Scope, Value, list[int], bool], Value]
 
@@ -60,6 +60,16 @@ def _product(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
     return scope.reduce("ReduceProd", x, axes, keep)
 
 
+def _mean(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
+    if x.dtype == bool:
+        return any_of(scope, x, axes, keep)
+    dims = [x.dims[axis] for axis in axes]
+    if x.dtype.kind == "f" and (0 in dims or scope.may_be_empty([dim for dim in dims if isinstance(dim, str)])):
+        count = scope.product([scope.dim(x, axis) for axis in axes])  # the mean of nothing is NaN, not ReduceMean's 0
+        return scope.reduce("ReduceSum", x, axes, keep) / scope.scalar(count, x.dtype)
+    return scope.reduce("ReduceMean", x, axes, keep)
+
+
 def _reducing(reduction: Reduction) -> Maker:
     def maker(operator: Operator, scope: Scope) -> Value:
         x = scope.input(operator, "X")
@@ -76,7 +86,7 @@ def _reducing(reduction: Reduction) -> Maker:
 register_each(
     {
         "reduce_sum": _sum,
-        "reduce_mean": _node("ReduceMean"),
+        "reduce_mean": _mean,
         "reduce_prod": _product,
         "reduce_all": all_of,
         "reduce_any": any_of,
@@ -102,7 +112,16 @@ def _over_everything(op_type: str) -> Maker:
 register_each({"mean": "ReduceMean", "l1_norm": "ReduceL1", "squared_l2_norm": "ReduceSumSquare"}, _over_everything)
 
 
-@register("logsumexp", limits="gives -inf where all terms are -inf, and Paddle NaN")
+@register("reduce_as", limits="the axes that it sums must have the fixed size 1 in its target")
+def reduce_as_op(operator: Operator, scope: Scope) -> Value:
+    x, like = scope.inputs(operator, "X", "Target")
+    x = _sum(scope, x, list(range(x.rank - like.rank)), False)
+    if any(isinstance(new, str) and new != old for old, new in zip(x.dims, like.dims, strict=True)):
+        raise UnsupportedError("which axes it sums depends on dynamic sizes. Fix them with --input_shape")
+    return _sum(scope, x, [axis for axis, dim in enumerate(like.dims) if dim == 1], True)
+
+
+@register("logsumexp", limits="gives an infinity where the largest term is one, and Paddle NaN")
 def logsumexp_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
     result = scope.reduce("ReduceLogSumExp", x, axes_of(operator, scope, x, "axis"), operator.attr("keepdim"))

@@ -56,7 +56,7 @@ def broadcast_sizes(scope: Scope, values: list[Value], skipped: int = 0) -> list
     sizes: list[Size] = []
     for axis in range(-max(value.rank for value in values), -skipped):
         found = dict.fromkeys(scope.dim(value, axis) for value in values if value.rank >= -axis)
-        fixed = [size for size in found if isinstance(size, int) and size != 1]
+        fixed: list[Size] = [size for size in found if isinstance(size, int) and size != 1]
         size, *others = fixed[:1] or [size for size in found if isinstance(size, Value)] or [1]
         for other in others:
             size = scope.Where(scope.Equal(size, 1), other, size)

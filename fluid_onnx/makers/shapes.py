@@ -51,7 +51,8 @@ def _only_leaves_model(operator: Operator, scope: Scope) -> bool:
 def _squeeze_at_run_time(scope: Scope, x: Value, named: set[int]) -> Value:
     shape = scope.Shape(x)
     is_kept = ~scope.Equal(shape, 1) | scope.constant([axis not in named for axis in range(x.rank)])
-    return scope.Reshape(x, scope.Gather(shape, scope.squeeze(scope.NonZero(is_kept), [0])))
+    kept = scope.Gather(shape, scope.squeeze(scope.NonZero(is_kept), [0]))
+    return scope.Reshape(x, kept, allowzero=int(scope.opset >= 14) or None)
 
 
 @register("squeeze2", "squeeze", limits="a dynamic axis that it names must be 1, unless the result is an output")
@@ -67,7 +68,8 @@ def squeeze2_op(operator: Operator, scope: Scope) -> Value:
     if dynamic and not scope.follows_declared_ranks:  # Paddle drops those of them that turn out to be 1
         if not axes:
             return scope.Squeeze(x)
-        if scope.release >= (2, 0, 0) and _only_leaves_model(operator, scope):
+        is_indexing = x.made_by("Slice") is not None  # how Paddle spells x[0, ::2]
+        if scope.release >= (2, 0, 0) and not is_indexing and _only_leaves_model(operator, scope):
             return _squeeze_at_run_time(scope, x, named)
     if dynamic and not axes:
         scope.warn("A squeeze without axes keeps its dynamic axes here, where Paddle drops those that happen to be 1.")

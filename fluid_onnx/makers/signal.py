@@ -7,7 +7,6 @@ import math
 from fluid_onnx.graph.values import FLOAT64
 from fluid_onnx.makers.common import per_channel
 from fluid_onnx.makers.complex_numbers import Complex, complex_input, from_pairs
-from fluid_onnx.makers.slicing import windows_along
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
 # Up to this length a matrix product is faster than onnxruntime's DFT, and every runtime has one.
@@ -97,10 +96,15 @@ def fft_c2r_op(operator: Operator, scope: Scope) -> Value:
     return _normalised(operator, scope, signal, [length, *(scope.dim(z.real, axis) for axis in others)]).real
 
 
+def _windows(scope: Scope, size: Size, length: int, step: int) -> Value:
+    """The places in each whole window along an axis of that size, a row for each window."""
+    return scope.unsqueeze(scope.range(0, size - (length - 1), step), [1]) + scope.range(0, length)
+
+
 @register("stft", limits=FFT_LIMIT)
 def stft_op(operator: Operator, scope: Scope) -> Complex:
     (x, window), length = scope.inputs(operator, "X", "Window"), operator.attr("n_fft")
-    frames = scope.Gather(x, windows_along(scope, scope.dim(x, 1), length, operator.attr("hop_length")), axis=1)
+    frames = scope.Gather(x, _windows(scope, scope.dim(x, 1), length, operator.attr("hop_length")), axis=1)
     count = length // 2 + 1 if operator.attr("onesided") else length
     scale = math.sqrt(length) if operator.attr("normalized") else 1
     spectrum = _transform(scope, frames * (window / scale), 2, length, count, forward=True)
@@ -110,7 +114,7 @@ def stft_op(operator: Operator, scope: Scope) -> Complex:
 @register("frame")
 def frame_op(operator: Operator, scope: Scope) -> Value:
     x, axis = scope.input(operator, "X"), operator.attr("axis")
-    places = windows_along(scope, scope.dim(x, axis), operator.attr("frame_length"), operator.attr("hop_length"))
+    places = _windows(scope, scope.dim(x, axis), operator.attr("frame_length"), operator.attr("hop_length"))
     # Gathering whole frames and turning them lets the turn cancel against that of a transform.
     return scope.Gather(x, places) if axis == 0 else scope.move_axis(scope.Gather(x, places, axis=x.rank - 1), -1, -2)
 

@@ -108,10 +108,9 @@ def set_value_op(operator: Operator, scope: Scope) -> Value:
     value = scope.constant(np.reshape(listed, shape), x.dtype) if value is None else scope.cast(value, x.dtype)
 
     # The value broadcasts against the slice as Python indexes it: without the dropped axes, and with the new ones.
-    kept = [axis for axis in range(x.rank) if axis not in dropped]
-    indexed: list[int | None] = list(kept)
-    for place in operator.attr("none_axes"):
-        indexed.insert(place, None)
+    indexed: list[int | None] = [axis for axis in range(x.rank) if axis not in dropped]
+    for following in operator.attr("none_axes"):
+        indexed.insert(sum(axis is None or axis < following for axis in indexed), None)
     sizes = dict(zip(reversed(indexed), reversed(scope.dims(value)), strict=False))
     if value.rank:
         value = scope.reshape(value, [sizes.get(axis, 1) for axis in range(x.rank)])
@@ -132,25 +131,3 @@ def crop_tensor_op(operator: Operator, scope: Scope) -> Value:
         return scope.Where(size < 0, TO_END, start + size) if isinstance(size, Value) else TO_END
 
     return scope.slice(x, range(x.rank), starts, list(map(end, starts, sizes)))
-
-
-def windows_along(scope: Scope, size: Size, length: int, step: int) -> Value:
-    """The places in each whole window along an axis of that size, a row for each window."""
-    return scope.unsqueeze(scope.range(0, size - (length - 1), step), [1]) + scope.range(0, length)
-
-
-@register("tensor_unfold")
-def tensor_unfold_op(operator: Operator, scope: Scope) -> Value:
-    x = scope.input(operator, "input")
-    axis = normal_axis(operator.attr("axis"), x.rank)
-    places = windows_along(scope, scope.dim(x, axis), operator.attr("size"), operator.attr("step"))
-    return scope.move_axis(scope.Gather(x, places, axis=axis), axis + 1, -1)
-
-
-@register("as_strided")
-def as_strided_op(operator: Operator, scope: Scope) -> Value:
-    x = scope.input(operator, "input")
-    places = scope.constant(operator.attr("offset") // x.dtype.itemsize)  # the offset is in bytes
-    for size, stride in zip(operator.attr("dims"), operator.attr("stride"), strict=True):
-        places = scope.unsqueeze(places, [-1]) + scope.range(0, size) * stride
-    return scope.Gather(scope.reshape(x, [-1]), places)

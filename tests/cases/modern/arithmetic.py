@@ -200,3 +200,8 @@ def along_an_axis(x, y):
         raw_op(name, inputs={"X": first, "Y": second}, attrs={"axis": 1}, outputs={"Out": "float32"})
         for name, first, second in (("elementwise_add", x, y), ("elementwise_sub", y, x))
     ]
+
+
+@case(mask=bools((2, 3), 1), x=floats((2, 3), 4), value=floats(), only="3")
+def choices_in_3(mask, x, value):
+    return x.masked_fill(mask, value), x.astype("int64").masked_fill(mask, 2), paddle.where(x > 0, x, 0.5)

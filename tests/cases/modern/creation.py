@@ -63,7 +63,14 @@ def ranges(x, end):
         paddle.arange(0, 1, 0.25, dtype="float64"),
         paddle.arange(0, end, 0.3, dtype="float32"),
         paddle.arange(2**53, 2**53 + 3),
+        paddle.arange(0, 0.3, 0.1, dtype="float32"),
+        paddle.arange(0, 1, 1 / 3000, dtype="float32")[::500],
     )
+
+
+@case(end=given(2, 5), only="3")
+def ranges_with_their_ends(end):
+    return paddle.range(1, 4), paddle.range(0, 1, 0.3), paddle.range(4, 1, -2, dtype="int64"), paddle.range(0, end)
 
 
 @case(count=given([1], [4], [7], dtype="int32"), stop=floats(1))
@@ -156,3 +163,9 @@ def random_tensors(x):
         paddle.multinomial(x[0], 6, replacement=True),
         (x * 2).exponential_(2.0),
     )
+
+
+@case(x=X, random=True, only="3")
+def random_in_place(x):
+    like = x.expand([2, *paddle.shape(x).unbind()])
+    return paddle._C_ops.uniform_inplace(like, -1.0, 1.0, 0, 0, 0, 1.0), paddle._C_ops.gaussian_inplace(x, 0.0, 2.0, 0)

@@ -47,6 +47,11 @@ def rounding(x):
     return [result - x for result in each("round floor ceil trunc", x)]
 
 
+@case(x=given(HALVES), only="3")
+def rounding_to_even(x):
+    return paddle._C_ops.rint(x) - x
+
+
 @case(x=floats((4, 6), low=-300, high=300), i=ints(4, low=-99, high=99), only="3")
 def rounding_to_decimals(x, i):
     return (

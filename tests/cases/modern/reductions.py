@@ -46,6 +46,16 @@ def of_nothing(x):
     return x.sum(0), x.sum(1), x.sum(), x.prod(0), x.max(1), (x > 0).all(0), (x > 0).any(), x.cumsum(0), x.mean(1)
 
 
+@case(x=given([1.0, -2.0], [-1.0]), only="3")
+def mean_of_a_selection(x):
+    return x[x > 0].mean(), (x > 0).mean()
+
+
+@case(x=X, only="3")
+def down_to_a_shape(x):
+    return paddle.reduce_as(x, x[0]), paddle.reduce_as(x, x[:, :1])
+
+
 @case(x=given([[1.0, NAN, 2.0], [NAN, 0.0, 1.0], [0.0, 1.0, NAN], [INF, -INF, 0.0]]), only="3")
 def of_special_values(x):
     return x.sum(1), x.mean(1), paddle.nansum(x, 1), paddle.nanmean(x, 1), x.all(1), x.any(0)

@@ -3,7 +3,7 @@
 import paddle
 from paddle import fft, signal
 
-from tests.harness import case, floats, given, raw_op, weight
+from tests.harness import case, floats, given, weight
 
 PAIRS = floats((2, 3), 4, 2)
 
@@ -16,7 +16,7 @@ def as_pairs(*tensors):
 def parts(pairs, x):
     z = paddle.as_complex(pairs)
     made = as_pairs(z.conj(), paddle.complex(pairs[..., 0], x), x.astype("complex64"), z.astype("complex128"))
-    return z.real(), z.imag(), z.abs(), z.angle(), x.angle(), x.conj(), z.astype("float32"), paddle.shape(z), *made
+    return [z.real(), z.imag(), z.abs(), z.angle(), x.angle(), x.conj(), z.astype("float32"), paddle.shape(z), *made]
 
 
 @case(pairs=given([[0.0, 0.0], [-1.0, 0.0], [0.0, -2.0], [3.0, 0.0]]))
@@ -78,7 +78,7 @@ for name, sizes in (("fixed", (6, 5)), ("dynamic", ((4, 7), (8, 5)))):
     def complex_transforms(pairs):
         z = paddle.as_complex(pairs)
         spectra = as_pairs(fft.fft(z), fft.ifft(z, axis=1), fft.fftn(z, norm="ortho"))
-        return fft.irfft(z), fft.irfft2(z, norm="ortho"), fft.hfft(z, axis=1), *spectra
+        return [fft.irfft(z), fft.irfft2(z, norm="ortho"), fft.hfft(z, axis=1), *spectra]
 
 
 @case(x=floats((2, 3), 10, dtype="float64"))
@@ -110,19 +110,9 @@ def frames(x):
     )
 
 
-class ShortTime(paddle.nn.Layer):
-    def __init__(self):
-        super().__init__()
-        self.window = self.create_parameter([12])
-
-    def forward(self, x):
-        spectrum = signal.stft(x, 16, 4, 12, self.window)
-        return as_pairs(spectrum, signal.stft(x, 8, center=False, normalized=True, onesided=False))
-
-
-@case(x=floats((2, 1), (40, 57)), jit=True)
-def short_time_transforms():
-    return ShortTime()
+@case(x=floats((2, 1), (40, 57)))
+def short_time_transforms(x):
+    return as_pairs(signal.stft(x, 16, 4, 12), signal.stft(x, 8, center=False, normalized=True, onesided=False))
 
 
 @case(x=floats(2, 40))
@@ -130,8 +120,6 @@ def there_and_back(x):
     return signal.istft(signal.stft(x, 16, 4), 16, 4)
 
 
-@case(x=floats((2, 1), (40, 57)), only="2.6")
+@case(x=floats((2, 1), 40), only="3")
 def in_one_operator(x):
-    inputs = {"X": x, "Window": weight(8)}
-    forms = [{"n_fft": 8, "hop_length": 3, "normalized": flag, "onesided": flag} for flag in (True, False)]
-    return as_pairs(*(raw_op("stft", inputs=inputs, attrs=form, outputs={"Out": "complex64"}) for form in forms))
+    return as_pairs(*(paddle._C_ops.stft(x, weight(8), 8, 3, flag, flag) for flag in (True, False)))
