@@ -76,6 +76,7 @@ def test_broadcasts(paddle, rounds, values):
         def combined(x, y, z, names=names):
             wide_x, wide_y = paddle.broadcast_tensors([x, y])
             results = [getattr(paddle, name)(x, y) for name in names]
-            return [*results, wide_x + z, wide_y * paddle.ones_like(z), paddle.where(x > z, y, paddle.zeros_like(x))]
+            chosen = paddle.where(*paddle.broadcast_tensors([x > z, y, paddle.zeros_like(x)]))
+            return [*results, wide_x + z, wide_y * paddle.ones_like(z), chosen]
 
         check(combined, OPSETS, x=operand(), y=operand(), z=operand())

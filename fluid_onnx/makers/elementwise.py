@@ -32,7 +32,7 @@ def operands(operator: Operator, scope: Scope) -> tuple[Value, Value]:
     if axis == -1 or x.rank == y.rank:
         return x, y
     low, high = (y, x) if y.rank < x.rank else (x, y)
-    spare = high.rank - low.rank - axis
+    spare = high.rank - low.rank - axis if axis >= 0 else -1 - axis
     if spare >= 0:
         aligned = scope.unsqueeze(low, range(low.rank, low.rank + spare))
     else:  # trailing axes of size 1 may overhang

@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from fluid_onnx.graph.opsets import normal_axis
-from fluid_onnx.graph.values import INT64
+from fluid_onnx.graph.values import INT32, INT64
 from fluid_onnx.makers.common import as_scalar_of_release, register_each
 from fluid_onnx.makers.cumulative import accumulate
 from fluid_onnx.makers.logic import all_of, any_of
@@ -173,17 +173,23 @@ def renorm_op(operator: Operator, scope: Scope) -> Value:
     return x * scope.Where(length > limit, limit / length, 1)
 
 
-def _place_of_extreme(op_type: str) -> Maker:
+def _place_of(scope: Scope, extreme: str, x: Value, axis: int, keep: bool) -> Value:
+    if x.dtype == INT64:  # older runtimes have no kernel for it, and no other type holds it
+        x, extreme = scope.cast(scope.Equal(x, scope.reduce(f"Reduce{extreme}", x, [axis], True)), INT32), "Max"
+    return scope.node(f"Arg{extreme}", [x], axis=axis, keepdims=int(keep))[0]
+
+
+def _place_of_extreme(extreme: str) -> Maker:
     def maker(operator: Operator, scope: Scope) -> Value:
         x, axis, keep = scope.input(operator, "X"), scope.fixed(operator, "axis"), operator.attr("keepdims")
         if operator.attr("flatten") or x.rank <= 1:
-            place = scope.node(op_type, [scope.reshape(x, [-1])], axis=0, keepdims=0)[0]
+            place = _place_of(scope, extreme, scope.reshape(x, [-1]), 0, False)
             place = scope.reshape(place, [1] * len(scope.declared(operator, "Out").shape or ()))  # releases differ
         else:
-            place = scope.node(op_type, [x], axis=normal_axis(axis, x.rank), keepdims=int(keep))[0]
+            place = _place_of(scope, extreme, x, normal_axis(axis, x.rank), keep)
         return scope.cast(place, scope.dtype(operator, unset=INT64))
 
     return maker
 
 
-register_each({"arg_max": "ArgMax", "arg_min": "ArgMin"}, _place_of_extreme, limits=NAN_LIMIT)
+register_each({"arg_max": "Max", "arg_min": "Min"}, _place_of_extreme, limits=NAN_LIMIT)

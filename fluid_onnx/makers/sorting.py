@@ -58,7 +58,7 @@ def mode_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     places = positions(scope, x, axis)
     previous = scope.Gather(ordered, scope.maximum(scope.reshape(places, [-1]) - 1, 0), axis=axis)
     run_starts = accumulate(scope, scope.Where(scope.Equal(ordered, previous), 0, places), axis, scope.maximum)
-    end_of_longest = scope.ArgMax(places - run_starts, axis=axis)
+    end_of_longest = scope.ArgMax(scope.cast(places - run_starts, INT32), axis=axis)
     found = [scope.GatherElements(part, end_of_longest, axis=axis) for part in (ordered, origins)]
     return _with_indices([scope.squeeze(part, [] if keep else [axis]) for part in found])
 

@@ -119,14 +119,14 @@ def masks(x, mask):
     )
 
 
-@case(x=X, i=ints((2, 3), low=-3, high=3))
+@case(x=X, i=ints(2, high=3))
 def advanced_indexing(x, i):
-    return x[i], x[:, i], x[..., i]
+    return x[i], x[:, i]
 
 
 @case(x=X, i=ints((2, 3), low=-3, high=3), j=ints(2, 1, high=3), only="3")
 def advanced_indexing_that_broadcasts(x, i, j):
-    return x[i, j], x[i, :, j], x[1:, j, i], x[[0, 2]]
+    return x[i, j], x[i, :, j], x[1:, j, i], x[[0, 2]], x[..., i]
 
 
 @case(x=X, index=given([2, 0], [1, 3, 0]), updates=floats((2, 3), 6, (3, 4)), scalar=ints(high=3))

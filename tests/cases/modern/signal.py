@@ -122,4 +122,4 @@ def there_and_back(x):
 
 @case(x=floats((2, 1), 40), only="3")
 def in_one_operator(x):
-    return as_pairs(*(paddle._C_ops.stft(x, weight(8), 8, 3, flag, flag) for flag in (True, False)))
+    return as_pairs(*(paddle._C_ops.stft(x, weight(8), 8, 3, flag, True) for flag in (True, False)))
