@@ -8,12 +8,10 @@ from functools import reduce
 from typing import Any, ClassVar
 
 from fluid_onnx.bindings import Composite, Ragged
-from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.opsets import normal_axis
-from fluid_onnx.graph.values import INT64
 from fluid_onnx.makers.control.forms import Form, with_levels
 from fluid_onnx.makers.control.indices import difference
-from fluid_onnx.makers.control.storage import Computed, Run, Store, columns_of, item_of
+from fluid_onnx.makers.control.storage import Computed, Run, Store, columns_of, item_of, sizes_of
 from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value
 
 Part = Ragged | Run
@@ -153,12 +151,7 @@ class TensorArray(Composite):
         store = self.stored(scope)
         return item_of(scope, [store.joined(scope, 0, column=column) for column in range(len(store.sequences))])
 
-    def measured(self, scope: Scope, measure: Callable[[Ragged], Value]) -> Value:
-        """One whole number for each element."""
-        if items := self.items:
-            return scope.stack([scope.scalar(measure(item), INT64) for item in items], 0)
-
-        def step(index: Value, _: list[Value]) -> Step:
-            return Step([], [scope.scalar(measure(self.read(scope, index)), INT64)])
-
-        return scope.loop(step, [], count=self.length(scope))[0]
+    def sizes(self, scope: Scope) -> Value:
+        """A row of `sizes_of` for each element."""
+        rows = [p.sizes(scope) if isinstance(p, Run) else scope.unsqueeze(sizes_of(scope, p), [0]) for p in self.parts]
+        return scope.concat(rows, 0)

@@ -10,7 +10,6 @@ from fluid_onnx.makers.control.arrays import TensorArray
 from fluid_onnx.makers.control.lists import array_input, item_input
 from fluid_onnx.makers.control.storage import Computed, columns_of, item_of
 from fluid_onnx.makers.sequence.offsets import (
-    count_of,
     counted,
     flat,
     inverse,
@@ -81,16 +80,12 @@ def lod_tensor_to_array_op(operator: Operator, scope: Scope) -> TensorArray:
 @register("array_to_lod_tensor", opset=13)
 def array_to_lod_tensor_op(operator: Operator, scope: Scope) -> Ragged:
     array, table = array_input(operator, scope), _table(operator, scope)
-    counts = array.measured(scope, lambda item: scope.vector([_outer_count(scope, item)]))
+    counts = scope.Gather(array.sizes(scope), -1, axis=1)
     owners, positions = places_of(scope, table.lod[-1])
     places = scope.Gather(offsets_of(scope, counts), positions) + scope.Gather(inverse(scope, table.order), owners)
     steps = array.flattened(scope)
     result = take(scope, steps.rows, steps.lod, places)
     return Ragged(result.rows, table.lod + result.lod)
-
-
-def _outer_count(scope: Scope, item: Ragged) -> Size:
-    return count_of(scope, item.lod[0]) if item.lod else scope.dim(item.rows, 0)
 
 
 @register("reorder_lod_tensor_by_rank")

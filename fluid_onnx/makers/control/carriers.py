@@ -16,7 +16,7 @@ from fluid_onnx.makers.control.arrays import TensorArray
 from fluid_onnx.makers.control.blocks import EMPTY
 from fluid_onnx.makers.control.forms import Form, as_binding, as_item, conformed, is_unset, with_levels
 from fluid_onnx.makers.control.indices import difference
-from fluid_onnx.makers.control.storage import SEQUENCE_OPSET, Recording, Run, Store, columns_of
+from fluid_onnx.makers.control.storage import SEQUENCE_OPSET, Recording, Run, Store, columns_of, sizes_of
 from fluid_onnx.ops import Scope, UnsupportedError, Value
 
 
@@ -198,13 +198,13 @@ class Appended(Carrier):
         assert isinstance(item, Ragged) and self.form
         last = self.last.leave(scope, item, state[:count]).carried if self.last else []
         store = Store(scope.constant(0), state[count:], self.form)
-        return Step([*last, *store.inserted(scope, item).sequences], columns_of(scope, item))
+        return Step([*last, *store.inserted(scope, item).sequences], [*columns_of(scope, item), sizes_of(scope, item)])
 
     def finish(self, scope: Scope, passes: Value, state: list[Value], stacks: list[Value]) -> Binding:
         assert self.form
         sequences = state[self._last_count() :]
         store = Store(passes, sequences, self.form) if sequences else None
-        return TensorArray((*self.before.parts, Recording(passes, stacks, self.is_regular, store)))
+        return TensorArray((*self.before.parts, Recording(passes, stacks[:-1], stacks[-1], self.is_regular, store)))
 
     def _last_count(self) -> int:
         return 1 + self.last.form.levels if self.last else 0

@@ -118,8 +118,7 @@ def tensor_array_to_tensor_op(operator: Operator, scope: Scope) -> dict[str, Val
     array, axis, stacks = array_input(operator, scope), operator.attr("axis"), operator.attr("use_stack")
     results = {"Out": array.stacked(scope, axis) if stacks else array.concatenated(scope, axis)}
     if scope.wanted(operator, "OutIndex"):
-        sizes = array.measured(scope, lambda item: scope.vector([scope.dim(item.rows, axis)]))
-        results["OutIndex"] = scope.cast(sizes, INT32)
+        results["OutIndex"] = scope.cast(scope.Gather(array.sizes(scope), axis - (axis < 0), axis=1), INT32)
     return results
 
 

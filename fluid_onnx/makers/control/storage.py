@@ -12,7 +12,7 @@ from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.protos import type_number
 from fluid_onnx.graph.values import INT64, DType, Node
 from fluid_onnx.makers.control.forms import Form, with_levels
-from fluid_onnx.makers.sequence.offsets import lengths_of, offsets_of
+from fluid_onnx.makers.sequence.offsets import count_of, lengths_of, offsets_of
 from fluid_onnx.ops import Scope, UnsupportedError, Value
 
 SEQUENCE_OPSET = 13  # from here on, loops and branches can carry ONNX sequences
@@ -26,6 +26,12 @@ def columns_of(scope: Scope, item: Ragged) -> list[Value]:
 
 def item_of(scope: Scope, columns: Sequence[Value]) -> Ragged:
     return Ragged(columns[0], tuple(offsets_of(scope, lengths) for lengths in columns[1:]))
+
+
+def sizes_of(scope: Scope, item: Ragged) -> Value:
+    """The sizes of an element's rows, then how many outermost sequences it has, or else rows."""
+    sizes = [] if item.rows.shape is None else scope.dims(item.rows)
+    return scope.vector([*sizes, count_of(scope, item.lod[0]) if item.lod else (sizes or [1])[0]])
 
 
 class Run(ABC):
@@ -47,6 +53,10 @@ class Run(ABC):
 
     def has_one_shape(self) -> bool:
         return False
+
+    def sizes(self, scope: Scope) -> Value:
+        """A row of `sizes_of` for each element."""
+        return scope.loop(lambda index, _: Step([], [sizes_of(scope, self.at(scope, index))]), [], count=self.count)[0]
 
 
 @dataclass(eq=False)
@@ -131,6 +141,7 @@ class Recording(Run):
 
     count: Value
     stacks: Sequence[Value]  # scan outputs, which fail at run time unless every pass gives one shape
+    measures: Value  # `sizes_of` each element
     is_regular: bool  # whether that is known before the run
     store: Store | None  # None where the opset is too low
 
@@ -152,6 +163,9 @@ class Recording(Run):
 
     def has_one_shape(self) -> bool:
         return self.is_regular
+
+    def sizes(self, scope: Scope) -> Value:
+        return self.measures
 
 
 def _sequence(scope: Scope, op_type: str, inputs: Sequence[Value], holds: DType, /, **attrs: int) -> Value:

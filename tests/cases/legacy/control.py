@@ -136,6 +136,28 @@ def dynamic_rnn(x, y, first):
     return rnn()
 
 
+@case(x=ragged([300, 2, 128], [128], [129, 256], of=floats(1)), opset=13)
+def dynamic_rnn_of_many_steps(x):
+    rnn = layers.DynamicRNN()
+    with rnn.block():
+        step = rnn.step_input(x)
+        memory = rnn.memory(shape=[1])
+        rnn.update_memory(memory, memory * 0.5 + step)
+        rnn.output(memory - step)
+    return rnn()
+
+
+@case(x=floats((2, 3, 1), 1), n=given([0], [1], [140]), opset=13)
+def array_of_several_shapes(x, n):
+    i = number(0)
+    parts, more = layers.array_write(x, i), layers.less_than(i, n)
+    with layers.While(more).block():
+        size = layers.cast(layers.increment(i) % 3, "int32") + 1
+        layers.array_write(layers.expand(x, [size, 1]) * layers.cast(i, "float32"), i, parts)
+        layers.less_than(i, n, cond=more)
+    return layers.tensor_array_to_tensor(parts, 0)
+
+
 @case(source=ragged([3, 1, 4], [2], of=floats(4)), target=ragged([2, 4, 3], [3], of=floats(2)), opset=13)
 def attention(source, target):
     keys, rnn = layers.fc(source, 3), layers.DynamicRNN()
