@@ -70,7 +70,7 @@ def convert(
     model, notes = converted.model, []
     if converted.opset_reason:
         notes.append(f"The opset is {model.opset}, not {DEFAULT_OPSET}, because {converted.opset_reason} needs it.")
-    passes.finish(model, converted.scope, optimize=optimize)
+    passes.finish(model, converted.scope, optimize=optimize, is_float32=not (fp16 or int8))
     if fp16:
         from fluid_onnx.passes.half import to_half_precision
 

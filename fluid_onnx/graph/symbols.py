@@ -8,6 +8,7 @@ from collections.abc import Hashable, Iterable
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.values import Dim, Shape
 
+MOST_MEMBERS = 16
 Factors = tuple[int, tuple[str, ...]]
 
 
@@ -19,6 +20,7 @@ class Symbols:
         self._taken: set[str] = set()
         self._derived: dict[Hashable, str] = {}
         self._factors: dict[str, Factors] = {}
+        self._members: dict[str, frozenset[str]] = {}
         self._counted: set[str] = set()
 
     def reserve(self, symbol: str) -> str:
@@ -76,8 +78,16 @@ class Symbols:
             if fixed or not symbols:
                 result.append(fixed.pop() if fixed else 1)
             else:
-                result.append(next(iter(symbols)) if len(symbols) == 1 else self.derived("broadcast", symbols))
+                result.append(next(iter(symbols)) if len(symbols) == 1 else self._widest(symbols))
         return tuple(result)
+
+    def _widest(self, symbols: frozenset[str]) -> str:
+        """The size that these broadcast to. Broadcasting it with one of them again changes nothing."""
+        members = frozenset(member for symbol in symbols for member in self._members.get(symbol, (symbol,)))
+        widest = self.derived("broadcast", members if len(members) <= MOST_MEMBERS else symbols)
+        if len(members) <= MOST_MEMBERS:
+            self._members[widest] = members
+        return widest
 
     def _factorise(self, dims: Iterable[Dim]) -> tuple[int, Counter[str]]:
         coefficient, symbols = 1, Counter[str]()

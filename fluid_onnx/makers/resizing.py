@@ -149,11 +149,12 @@ def _by_gathers(scope: Scope, x: Value, resizing: Resizing) -> Value:
     ratios = _ratios(scope, olds, resizing, real)
     if resizing.method != "nearest":
         x = scope.cast(x, real)
-    for axis in reversed(range(len(olds))):  # the last axis is the slow one to gather, so it goes first
-        places = scope.cast(scope.range(0, resizing.sizes[axis]), real)
-        places = (places + 0.5) * ratios[axis] - 0.5 if resizing.half_pixel else places * ratios[axis]
-        x = _sample(scope, x, 2 + axis, places, resizing)
-    return scope.cast(x, dtype)
+    x = scope.move_axis(x, 1, -1)  # gathering whole pixels is many times faster than gathering numbers
+    for axis, (size, ratio) in enumerate(zip(resizing.sizes, ratios, strict=True), 1):
+        places = scope.cast(scope.range(0, size), real)
+        places = (places + 0.5) * ratio - 0.5 if resizing.half_pixel else places * ratio
+        x = _sample(scope, x, axis, places, resizing)
+    return scope.cast(scope.move_axis(x, -1, 1), dtype)
 
 
 def _ratios(scope: Scope, olds: list[Size], resizing: Resizing, real: Any) -> list[Value]:
@@ -181,7 +182,7 @@ def _sample(scope: Scope, x: Value, axis: int, places: Value, resizing: Resizing
         return scope.Gather(x, scope.clip(indices, 0 if resizing.method == "cubic" else None, last), axis=axis)
 
     if resizing.method == "nearest":
-        return at(scope.cast(places + 0.5 if resizing.align_corners else places, np.int64))
+        return scope.Gather(x, scope.cast(places + 0.5 if resizing.align_corners else places, np.int64), axis=axis)
     places = scope.Relu(places) if resizing.method == "linear" else places
     below = scope.cast(scope.Floor(places), np.int64)
     t = scope.unsqueeze(places - scope.Floor(places), range(1, x.rank - axis))

@@ -6,7 +6,8 @@ from collections import defaultdict
 
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.values import Model
-from fluid_onnx.passes import affine, layout, patterns
+from fluid_onnx.passes import affine, branches, cpu, layout, patterns
+from fluid_onnx.passes.loops import hoist_invariants
 from fluid_onnx.passes.prune import prune
 from fluid_onnx.passes.rewriter import Rewriter, Rule
 from fluid_onnx.passes.weights import merge_equal_constants, unfold_copies
@@ -14,19 +15,20 @@ from fluid_onnx.passes.weights import merge_equal_constants, unfold_copies
 MOST_ROUNDS = 6
 
 
-def finish(model: Model, builder: ControlBuilder, *, optimize: bool) -> None:
+def finish(model: Model, builder: ControlBuilder, *, optimize: bool, is_float32: bool = True) -> None:
+    """`is_float32` is false where half precision or quantisation is to follow."""
     prune(model.graph)
     builder.follows_sizes = False
     if optimize:
-        # Patterns go first: moving or folding one of their steps would hide them.
-        _apply(model, builder, patterns.RULES, rounds=1)
-        _apply(model, builder, [*affine.RULES, *layout.RULES], MOST_ROUNDS)
+        _apply(model, builder, patterns.RULES)  # first: moving or folding one of their steps would hide them
+        _apply(model, builder, [*patterns.FOLLOWING_RULES, *affine.RULES, *branches.RULES, *layout.RULES], MOST_ROUNDS)
+        hoist_invariants(model.graph)
         merge_equal_constants(model.graph)
-        _apply(model, builder, [], rounds=1)  # nodes that equal constants have made equal
+        _apply(model, builder, cpu.RULES if is_float32 else [])  # this also shares nodes that have become equal
     unfold_copies(model.graph)
 
 
-def _apply(model: Model, builder: ControlBuilder, rules: list[tuple[tuple[str, ...], Rule]], rounds: int) -> None:
+def _apply(model: Model, builder: ControlBuilder, rules: list[tuple[tuple[str, ...], Rule]], rounds: int = 1) -> None:
     by_type = defaultdict(list)
     for op_types, rule in rules:
         for op_type in op_types:

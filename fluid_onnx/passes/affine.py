@@ -9,6 +9,7 @@ import numpy as np
 
 from fluid_onnx.graph.builder import FOLDED_IN_MEMORY
 from fluid_onnx.graph.values import SMALL, Node, Value
+from fluid_onnx.passes.patterns import is_part_of_fusable
 from fluid_onnx.passes.rewriter import Rewriter, Rule
 
 STEPS = ("Add", "Sub", "Mul", "Div", "BatchNormalization")
@@ -50,7 +51,7 @@ def _checked(step: Affine) -> Affine | None:
 
 def as_affine(node: Node) -> Affine | None:
     result = node.outputs[0]
-    if result.dtype.kind != "f" or not result.shape:
+    if result.dtype.kind != "f" or not result.shape or is_part_of_fusable(node):
         return None
     one, zero = np.ones(1), np.zeros(1)
     with np.errstate(all="ignore"):
@@ -82,7 +83,7 @@ def _earlier(value: Value, rewriter: Rewriter) -> Affine | None:
     return as_affine(node) if node else None
 
 
-def _chain(step: Affine, rewriter: Rewriter) -> tuple[Affine, int]:
+def chain_ending_in(step: Affine, rewriter: Rewriter) -> tuple[Affine, int]:
     """Take in the steps before this one; give the number of nodes too."""
     count = 1
     while (earlier := _earlier(step.x, rewriter)) and (merged := earlier.then(step)):
@@ -90,7 +91,7 @@ def _chain(step: Affine, rewriter: Rewriter) -> tuple[Affine, int]:
     return step, count
 
 
-def _can_rescale(weights: Value, rewriter: Rewriter) -> bool:
+def can_rescale(weights: Value, rewriter: Rewriter) -> bool:
     """A weight that something else reads too would be stored twice."""
     is_own = rewriter.uses(weights) == 1 or (weights.size or 0) <= SMALL
     return weights.is_const and is_own and weights.nbytes <= FOLDED_IN_MEMORY
@@ -104,7 +105,7 @@ def _rescaled(weights: Value, scale: np.ndarray, view: tuple[int, ...]) -> Value
     return weights.builder.computed(lambda array: array.reshape(view) * factors, [weights], weights.dtype, weights.dims)
 
 
-def _bias(layer: Node) -> np.ndarray | None:
+def bias_of(layer: Node) -> np.ndarray | None:
     bias = layer.optional(2)
     if bias is None:
         return np.zeros(1)
@@ -115,7 +116,7 @@ def _fixed(weights: Value) -> list[int]:
     return [size for size in weights.dims if isinstance(size, int)]
 
 
-def _emit(layer: Node, x: Value, weights: Value, bias: np.ndarray, channels: int, **attrs: Any) -> Value:
+def emit_layer(layer: Node, x: Value, weights: Value, bias: np.ndarray, channels: int, **attrs: Any) -> Value:
     builder, biases = x.builder, None
     if bias.any():
         biases = builder.constant(np.broadcast_to(bias, channels), weights.dtype)
@@ -136,14 +137,14 @@ def into_layer_before(node: Node, rewriter: Rewriter) -> Value | None:
     step = as_affine(node)
     if step is None:
         return None
-    step, count = _chain(step, rewriter)
+    step, count = chain_ending_in(step, rewriter)
     layer = rewriter.sole(step.x, "Conv", "ConvTranspose", "Gemm", "MatMul")
     if layer is None or layer.input(1).size is None:
         return _shortened(step, count, node) if count > 1 else None
-    x, weights, bias = layer.input(0), layer.input(1), _bias(layer)
+    x, weights, bias = layer.input(0), layer.input(1), bias_of(layer)
     is_product, sizes = layer.op_type in ("Gemm", "MatMul"), _fixed(weights)
     fits = step.runs_along(-1 if is_product else 1) and (not is_product or _is_plain_product(layer))
-    if bias is None or not fits or (step.scales and not _can_rescale(weights, rewriter)):
+    if bias is None or not fits or (step.scales and not can_rescale(weights, rewriter)):
         return _shortened(step, count, node) if count > 1 else None
     if layer.op_type == "MatMul" and x.rank != 2 and not step.scales and count == 1:
         return None  # a product and its bias: already as short as it gets
@@ -154,7 +155,7 @@ def into_layer_before(node: Node, rewriter: Rewriter) -> Value | None:
         weights = _rescaled(weights, scale.reshape(-1, 1), (channels, -1))
     else:
         weights = _rescaled(weights, scale.reshape(groups, 1, -1, 1), (groups, sizes[0] // groups, sizes[1], -1))
-    return _emit(layer, x, weights, bias * step.scale + step.shift, channels)
+    return emit_layer(layer, x, weights, bias * step.scale + step.shift, channels)
 
 
 def _shortened(step: Affine, count: int, like: Node) -> Value | None:
@@ -175,11 +176,11 @@ def _scales_first(node: Node) -> bool:
 
 
 def into_layer_after(layer: Node, rewriter: Rewriter) -> Value | None:
-    step, weights, bias = _earlier(layer.input(0), rewriter), layer.input(1), _bias(layer)
+    step, weights, bias = _earlier(layer.input(0), rewriter), layer.input(1), bias_of(layer)
     is_product = layer.op_type != "Conv"
-    if step is None or bias is None or not _can_rescale(weights, rewriter):
+    if step is None or bias is None or not can_rescale(weights, rewriter):
         return None
-    step, count = _chain(step, rewriter)
+    step, count = chain_ending_in(step, rewriter)
     if not step.runs_along(-1 if is_product else 1) or (is_product and not _is_plain_product(layer)):
         return None
     builder, x, sizes, groups = rewriter.builder, step.x, _fixed(weights), layer.attrs.get("group", 1)
@@ -201,7 +202,7 @@ def into_layer_after(layer: Node, rewriter: Rewriter) -> Value | None:
     elif step.shifts:
         moved = weights.load().reshape(view) * shift
         bias = bias + (moved.sum(0) if is_product else moved.sum((2, 3)).reshape(-1))
-    return _emit(layer, x, _rescaled(weights, scale, view), bias, channels)
+    return emit_layer(layer, x, _rescaled(weights, scale, view), bias, channels)
 
 
 def padding_into_convolution(layer: Node, rewriter: Rewriter) -> Value | None:

@@ -137,7 +137,7 @@ class _Halver:
         if node.op_type == "Cast":
             return node.input(0).dtype != bool and node.input(0) not in self._halved
         if node.op_type == "ConstantOfShape":
-            return not _in_range(node.attrs["value"])
+            return node.outputs[0].dtype == FLOAT32 and not _in_range(node.attrs.get("value", np.zeros(1)))
         values = [node.input(index) for index in floats]
         is_opaque = bool(node.subgraphs() or node.domain) or node.op_type in POSITIONS
         spreads = not self._wide.isdisjoint(values) or not all(map(self._fits_half, values))

@@ -65,18 +65,24 @@ def gated_activation(node: Node, rewriter: Rewriter) -> Value | None:
     return None
 
 
+def is_part_of_fusable(node: Node) -> bool:
+    """Whether this is GELU's last step, without which runtimes would not know it."""
+    product = node.input(0).made_by("Mul") if node.op_type == "Mul" and _is(node.input(1), 0.5) else None
+    raised = product.input(1).made_by("Add") if product else None
+    return raised is not None and raised.input(0).made_by("Erf", "Tanh") is not None
+
+
 def _is_fusable_gelu(last: Node, erf: Node) -> bool:
     return last.op_type == "Mul" and _is(last.input(1), 0.5) and erf.input(0).made_by("Div") is not None
 
 
-def _mean_over_last_axes(value: Value) -> tuple[Value, int] | None:
-    """What `value` is the mean of, and the first axis of those averaged."""
+def _mean(value: Value) -> tuple[Value, list[int]] | None:
+    """What `value` is the mean of, and along which axes."""
     node = value.made_by("ReduceMean")
     axes = node.integers("axes", 1) if node and node.attrs.get("keepdims", 1) else None
     if node is None or not axes or node.input(0).shape is None:
         return None
-    rank = node.input(0).rank
-    return (node.input(0), rank - len(axes)) if sorted(axes) == list(range(rank - len(axes), rank)) else None
+    return node.input(0), sorted(axis % node.input(0).rank for axis in axes)
 
 
 def _squared(value: Value) -> Value | None:
@@ -98,13 +104,22 @@ def layer_norm(node: Node, rewriter: Rewriter) -> Value | None:
     padded = root.input(0).made_by("Add") if root else None
     if builder.opset < 17 or difference is None or padded is None or centred.dtype.itemsize > 4:
         return None
-    epsilon, variance = _number(padded.input(1)), _mean_over_last_axes(padded.input(0))
-    x, mean = difference.input(0), _mean_over_last_axes(difference.input(1))
+    epsilon, variance = _number(padded.input(1)), _mean(padded.input(0))
+    x, mean = difference.input(0), _mean(difference.input(1))
     if epsilon is None or variance is None or mean is None or mean[0] is not x or mean[1] != variance[1]:
         return None
-    if _squared(variance[0]) is not centred or not all(isinstance(size, int) for size in x.dims[mean[1] :]):
+    axes = mean[1]
+    if _squared(variance[0]) is not centred or not all(isinstance(x.dims[axis], int) for axis in axes):
         return None
-    return builder.layer_norm(x, mean[1], None, None, epsilon) if x.shape == node.outputs[0].shape else None
+    if x.shape != node.outputs[0].shape:
+        return None
+    if axes == list(range(axes[0], x.rank)):
+        return builder.layer_norm(x, axes[0], None, None, epsilon)
+    if len(axes) > 1:
+        return None
+    return builder.move_axis(
+        builder.layer_norm(builder.move_axis(x, axes[0], -1), -1, None, None, epsilon), -1, axes[0]
+    )
 
 
 def into_layer_norm(node: Node, rewriter: Rewriter) -> Value | None:
@@ -130,5 +145,5 @@ def into_layer_norm(node: Node, rewriter: Rewriter) -> Value | None:
 RULES: list[tuple[tuple[str, ...], Rule]] = [
     (("Mul", "Div"), gated_activation),
     (("Mul", "Div"), layer_norm),
-    (("Mul", "Add"), into_layer_norm),
 ]
+FOLLOWING_RULES: list[tuple[tuple[str, ...], Rule]] = [(("Mul", "Add"), into_layer_norm)]

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Mapping, Sequence
 
 from fluid_onnx.graph.builder import RANDOM, node_key
@@ -22,17 +22,26 @@ class Rewriter:
         self._uses = Counter[Value]()
         self._replaced: dict[Value, Value] = {}
         self._home: dict[Node, Graph] = {}
+        self._readers: dict[Value | None, list[str]] = {}
         self._absorbed: list[Node] = []
 
     def run(self, graph: Graph) -> bool:
         """Return whether anything changed. The graph must have no dead nodes; it may have some afterwards."""
         self._uses, self._replaced = Counter(graph.reads()), {}
+        self._readers = defaultdict(list)
+        for node in graph.walk():
+            for value in node.inputs:
+                self._readers[value].append(node.op_type)
         self._rewrite(graph)
         self.builder.graph = graph
         return bool(self._replaced)
 
     def uses(self, value: Value) -> int:
         return self._uses[value]
+
+    def read_by(self, value: Value) -> list[str]:
+        """The types of the nodes that read `value` when this round began."""
+        return self._readers[value]
 
     def sole(self, value: Value, *op_types: str) -> Node | None:
         """The node that makes `value`, if it is of one of these types, in this graph, and read by nothing else."""
