@@ -30,11 +30,17 @@ def draw_index(draw, *, new_axes):
     return (..., *index) if draw.random() < 0.2 else tuple(index)
 
 
+def takes_something(sizes, index):
+    return all(np.zeros([np.broadcast_to(size, 2)[run] for size in sizes])[index].size for run in (0, 1))
+
+
 def test_slices(rounds):
     for seed in range(rounds):
         draw = random.Random(seed)
-        indices = [draw_index(draw, new_axes=True) for _ in range(6)]
-        check(lambda x, indices=indices: [x[index] for index in indices], OPSETS, x=floats(*draw_sizes(draw)))
+        sizes, indices = draw_sizes(draw), [draw_index(draw, new_axes=True) for _ in range(6)]
+        # Reshapes take a dynamic size not to be 0, unless it counts something in the data.
+        indices = [index for index in indices if None not in index or takes_something(sizes, index)]
+        check(lambda x, indices=indices: [x[index] for index in indices], OPSETS, x=floats(*sizes))
 
 
 def test_slices_with_bounds_in_tensors(paddle, rounds):
@@ -52,8 +58,7 @@ def test_assignments(paddle, rounds):
     for seed in range(rounds):
         draw = random.Random(seed)
         sizes, indices = draw_sizes(draw), [draw_index(draw, new_axes=False) for _ in range(4)]
-        runs = [np.zeros([np.broadcast_to(size, 2)[run] for size in sizes]) for run in (0, 1)]
-        filled = [index for index in indices if all(run[index].size for run in runs)]  # Paddle cannot assign nothing
+        filled = [index for index in indices if takes_something(sizes, index)]  # Paddle cannot assign nothing
 
         def assigned(x, indices=indices, filled=filled):
             pairs = [(index, 7.0) for index in indices] + [(index, x[index] * 2) for index in filled]
@@ -76,7 +81,8 @@ def test_broadcasts(paddle, rounds, values):
         def combined(x, y, z, names=names):
             wide_x, wide_y = paddle.broadcast_tensors([x, y])
             results = [getattr(paddle, name)(x, y) for name in names]
-            chosen = paddle.where(*paddle.broadcast_tensors([x > z, y, paddle.zeros_like(x)]))
+            gap, *choices = paddle.broadcast_tensors([x - z, y, paddle.zeros_like(x)])
+            chosen = paddle.where(gap > 0, *choices)
             return [*results, wide_x + z, wide_y * paddle.ones_like(z), chosen]
 
         check(combined, OPSETS, x=operand(), y=operand(), z=operand())

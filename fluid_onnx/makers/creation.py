@@ -78,10 +78,10 @@ def assign_value_op(operator: Operator, scope: Scope) -> Value | Complex:
     return scope.constant(values, dtype)
 
 
-@register("fill_zeros_like", "fill_zeros_like2", ignores={"dtype"})
+@register("fill_zeros_like", "fill_zeros_like2")
 def fill_zeros_like_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
-    return scope.full(scope.dims(x), 0, x.dtype)
+    return scope.full(scope.dims(x), 0, scope.dtype(operator, unset=x.dtype))
 
 
 @register("empty", limits="gives zeros")

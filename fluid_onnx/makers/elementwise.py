@@ -16,6 +16,7 @@ from fluid_onnx.ops import Maker, Operator, Scope, Value, register
 T = TypeVar("T")
 
 FLOORING_RELEASE = (2, 6, 0)
+NAN_SPREADING_RELEASE = (3, 1, 0)
 
 
 def promoted(scope: Scope, *values: Value) -> list[Value]:
@@ -109,6 +110,13 @@ def _power(scope: Scope, x: Value, y: Value) -> Value:
     return scope.Pow(x, y)
 
 
+def _extreme(scope: Scope, x: Value, y: Value, *, largest: bool) -> Value:
+    if scope.release < NAN_SPREADING_RELEASE and x.dtype.kind == "f":
+        return scope.Where(x > y if largest else x < y, x, y)  # which models use to replace a NaN in x
+    result: Value = scope.maximum(x, y) if largest else scope.minimum(x, y)
+    return result
+
+
 def _skipping_nan(scope: Scope, x: Value, y: Value, is_beaten: Value) -> Value:
     return scope.Where(is_beaten | scope.IsNaN(x) if x.dtype.kind == "f" else is_beaten, y, x)
 
@@ -141,8 +149,8 @@ register_each(
         "elementwise_floordiv": _floor_divide,
         "elementwise_mod": _remainder,
         "elementwise_pow": _power,
-        "elementwise_max": lambda scope, x, y: scope.maximum(x, y),
-        "elementwise_min": lambda scope, x, y: scope.minimum(x, y),
+        "elementwise_max": partial(_extreme, largest=True),
+        "elementwise_min": partial(_extreme, largest=False),
         "elementwise_fmax": lambda scope, x, y: _skipping_nan(scope, x, y, x < y),
         "elementwise_fmin": lambda scope, x, y: _skipping_nan(scope, x, y, x > y),
         "elementwise_heaviside": _heaviside,

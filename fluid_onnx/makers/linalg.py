@@ -1,16 +1,19 @@
-"""Inverses, determinants and factors, by elimination. It takes a step for each row, so it suits small matrices."""
+"""Inverses, determinants, factors and spectra. They take a step or more for each row, so they suit small matrices."""
 
 from __future__ import annotations
 
 from fluid_onnx.graph.opsets import TO_END
+from fluid_onnx.graph.values import FLOAT64
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.diagonals import identity
 from fluid_onnx.makers.elementwise import integer_power
 from fluid_onnx.makers.iteration import repeat
 from fluid_onnx.makers.repeating import broadcast_sizes
+from fluid_onnx.makers.sorting import top
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
 WRITTEN_OUT = 4  # rows; a larger matrix gets a Loop
+JACOBI_SWEEPS = 16
 SINGULAR_LIMIT = "a matrix that Paddle refuses at run time gives infinities or NaN"
 
 
@@ -133,3 +136,45 @@ def matrix_power_op(operator: Operator, scope: Scope) -> Value:
         return scope.expand(_identity_like(scope, x), scope.dims(x))
     base = x if exponent > 0 else _solve(scope, x, _identity_like(scope, x))
     return integer_power(base, abs(exponent), scope.MatMul)
+
+
+def _singular_values(scope: Scope, x: Value) -> Value:
+    """Of float64 matrices, largest first: the lengths of the columns, once Jacobi's rotations make them orthogonal."""
+    *_, height, width = scope.dims(x)
+    half = (width + 1) // 2
+    x = scope.pad(x, [0] * x.rank, [0] * (x.rank - 1) + [half * 2 - width])
+    # Column i meets column -1 - i. Then all but the first move on one place, as in a round-robin tournament.
+    places = scope.range(0, half * 2)
+    next_round = scope.Where(places < 1, 0, places % (half * 2 - 1) + 1)
+
+    def inner(a: Value, b: Value) -> Value:
+        return scope.reduce("ReduceSum", a * b, [-2], True)
+
+    def rotate(_: Size, state: list[Value]) -> list[Value]:
+        columns, partners = state[0], scope.flip(state[0], [-1])
+        overlap, gap = inner(columns, partners) * 2, inner(columns, columns) - inner(partners, partners)
+        side = scope.Where(scope.Equal(gap, 0), scope.cast(places < half, x.dtype) * 2 - 1, scope.Sign(gap))
+        tangent = side * overlap / scope.Max(scope.Abs(gap) + scope.Sqrt(gap * gap + overlap * overlap), 1e-150)
+        return [scope.Gather((columns + partners * tangent) / scope.Sqrt(tangent * tangent + 1), next_round, axis=-1)]
+
+    (x,) = repeat(scope, (half * 2 - 1) * JACOBI_SWEEPS, rotate, [x], written_out=0)
+    lengths = scope.Sqrt(scope.reduce("ReduceSum", x * x, [-2]))
+    return top(scope, lengths, -1, scope.minimum(height, width), largest=True)[0]
+
+
+@register("svd", "svdvals", ignores={"full_matrices"}, limits="gives no singular vectors, whose signs are arbitrary")
+def svd_op(operator: Operator, scope: Scope) -> dict[str, Value]:
+    x = scope.input(operator, "X")
+    return {"S": scope.cast(_singular_values(scope, scope.cast(x, FLOAT64)), x.dtype)}
+
+
+@register("eigvalsh", "eigh", limits="gives no eigenvectors, whose signs are arbitrary")
+def eigvalsh_op(operator: Operator, scope: Scope) -> dict[str, Value]:
+    x, upper = scope.input(operator, "X"), operator.attr("UPLO") == "U"
+    wide = scope.cast(x, FLOAT64)
+    beside = scope.triangle(wide, 1 if upper else -1, upper=upper)
+    symmetric = scope.triangle(wide, 0, upper=upper) + _transposed(scope, beside)
+    # Shifted so that none is negative, the eigenvalues are the singular values.
+    shift = scope.Sqrt(scope.reduce("ReduceSum", symmetric * symmetric, [-2, -1], True))
+    shifted = _singular_values(scope, symmetric + _identity_like(scope, wide) * shift)
+    return {"Eigenvalues": scope.cast(scope.flip(shifted, [-1]) - scope.squeeze(shift, [-1]), x.dtype)}

@@ -94,8 +94,7 @@ def roll_op(operator: Operator, scope: Scope) -> Value:
         cut = -shift % scope.maximum(sizes[axis], 1)
         parts = [scope.slice(rolled, [axis], [cut], [TO_END]), scope.slice(rolled, [axis], [0], [cut])]
         rolled = scope.concat(parts, axis)
-        if rolled.dims[axis] != x.dims[axis]:
-            scope.assume(rolled, sizes)
+        scope.assume(rolled, sizes)
     return scope.reshape(rolled, scope.dims(x))
 
 

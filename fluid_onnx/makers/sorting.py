@@ -20,6 +20,9 @@ def top(scope: Scope, x: Value, axis: int, count: Size | None = None, *, largest
         return [x, scope.constant(0, INT64)]
     axis = normal_axis(axis, x.rank)
     count = scope.dim(x, axis) if count is None else count
+    if count == 0:
+        nothing = scope.slice(x, [axis], [0], [0])
+        return [nothing, scope.cast(nothing, INT64)]
     return scope.node("TopK", [x, scope.vector([count])], 2, axis=axis, largest=int(largest))
 
 

@@ -39,12 +39,12 @@ def empty(x, y):
 
 @case(x=COLUMN, y=ROW)
 def special_values(x, y):
-    return each(f"add multiply divide fmax fmin pow {COMPARISONS}", x, y)
+    return each(f"add multiply divide maximum minimum fmax fmin pow {COMPARISONS}", x, y)
 
 
 @case(x=COLUMN, y=ROW, only="3")
 def special_values_in_3(x, y):
-    return each("maximum minimum atan2 copysign heaviside remainder", x, y)
+    return each("atan2 copysign heaviside remainder", x, y)
 
 
 @case(x=floats((3, 5), 4), y=floats((3, 5), 4), i=ints(6, low=-3, high=3), j=ints(6, low=-3, high=3))
@@ -205,3 +205,8 @@ def along_an_axis(x, y):
 @case(mask=bools((2, 3), 1), x=floats((2, 3), 4), value=floats(), only="3")
 def choices_in_3(mask, x, value):
     return x.masked_fill(mask, value), x.astype("int64").masked_fill(mask, 2), paddle.where(x > 0, x, 0.5)
+
+
+@case(mask=given([0.0, 1.0], dtype="float16"), only="3")
+def scale_beyond_half_precision(mask):
+    return mask * -1e9

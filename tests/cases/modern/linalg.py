@@ -100,3 +100,18 @@ def singular(x):
 @case(x=floats((2, 3), 4, 4), only="3")
 def sign_and_logarithm(x):
     return tuple(paddle.compat.slogdet(well_conditioned(x)))
+
+
+@case(x=floats(2, (5, 2, 1), (3, 7, 1)), square=floats((4, 9, 1), (4, 9, 1)))
+def spectra(x, square):
+    return linalg.svd(x)[1], linalg.svd(paddle.ones_like(x))[1], linalg.eigvalsh(square), linalg.eigh(square, "U")[0]
+
+
+@case(x=floats((2, 1), 40, 30), only="3")
+def spectral_norms(x):
+    return linalg.svdvals(x), linalg.norm(x, 2, axis=[1, 2]), linalg.norm(x, "nuc", axis=[1, 2])
+
+
+@case(x=floats(3, 3), refused="the output 'U'")
+def singular_vectors(x):
+    return linalg.svd(x)[0] * 2

@@ -39,6 +39,11 @@ def stable_sorts(x):
     return x.argsort(stable=True), x.argsort(descending=True, stable=True)
 
 
+@case(x=floats((0, 2), 3), only="3")
+def sorts_of_nothing(x):
+    return x.argsort(0), x.sort(1), paddle.unique(x), paddle.unique_consecutive(x)
+
+
 @case(x=X)
 def kth_values(x):
     return (*paddle.kthvalue(x, 2), *paddle.kthvalue(x, 3, 0, keepdim=True))
