@@ -32,7 +32,7 @@ def _by_source_and_score(scope: Scope, sources: Value, scores: Value) -> Value:
 
 @register("beam_search")
 def beam_search_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
-    (scores, lod), ids = sequence_input(operator, scope, "scores"), scope.optional(operator, "ids")
+    (scores, lod), ids = sequence_input(operator, scope, "scores", nested=True), scope.optional(operator, "ids")
     last_ids, last_scores = (column(scope, flat(scope, x)) for x in scope.inputs(operator, "pre_ids", "pre_scores"))
     beam, end = operator.attr("beam_size"), operator.attr("end_id")
     sources, scores = row_offsets(scope, lod[operator.attr("level") :]), scope.Flatten(scores)

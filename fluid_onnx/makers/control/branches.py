@@ -31,6 +31,7 @@ class Fork:
         attrs = {"then_branch": self.arms[True], "else_branch": self.arms[False]}
         self.node = Node("If", [condition], attrs, origins=scope.origins)
         self.sides_run: set[bool] = set()
+        self.has_stand_ins = scope.program.format == "pir"  # earlier, a 0 in a branch was the model's own
 
     def run(self, side: bool, block: Block, wanted: list[str]) -> list[Binding | None]:
         self.sides_run.add(side)
@@ -62,13 +63,17 @@ class Fork:
         form, columns = self._shared_form([item for item in (then, otherwise) if item]), []
         for side, item in ((True, then), (False, otherwise)):
             with self._inside(side):
-                item = conformed(self.scope, item, form) if item else form.blank(self.scope)
+                item = (
+                    conformed(self.scope, item, form, may_stand_in=self.has_stand_ins)
+                    if item
+                    else form.blank(self.scope)
+                )
                 columns.append([item.rows, *item.lod])
         rows, *lod = (self._result(*pair) for pair in zip(*columns, strict=False))
         return Ragged(rows, tuple(lod))
 
     def _shared_form(self, items: list[Ragged]) -> Form:
-        real = [item for item in items if not is_stand_in(self.scope, item.rows)] or items
+        real = [item for item in items if not (self.has_stand_ins and is_stand_in(item.rows))] or items
         forms = [Form.of(item) for item in real]
         widest = max(forms, key=lambda form: len(form.shape or ()))
         dtypes = [form.dtype for form in forms]

@@ -52,7 +52,7 @@ def _first(scope: Scope, x: Value, count: Size) -> Value:
 
 @register("lod_rank_table")
 def lod_rank_table_op(operator: Operator, scope: Scope) -> RankTable:
-    lod = sequence_input(operator, scope)[1][: operator.attr("level") + 1]
+    lod = sequence_input(operator, scope, nested=True)[1][: operator.attr("level") + 1]
     lengths, order = ranked(scope, lengths_of(scope, lod[-1]))
     steps, zero = longest_of(scope, lengths), scope.constant([0])
     # Taken as offsets, the lengths from the shortest up say how many sequences have ended by each step.
@@ -67,7 +67,7 @@ def max_sequence_len_op(operator: Operator, scope: Scope) -> Value:
 
 @register("lod_tensor_to_array")
 def lod_tensor_to_array_op(operator: Operator, scope: Scope) -> TensorArray:
-    (x, lod), table = sequence_input(operator, scope), _table(operator, scope)
+    (x, lod), table = sequence_input(operator, scope, nested=True), _table(operator, scope)
     depth = len(table.lod)
     starts = scope.Gather(lod[depth - 1], table.order)
 

@@ -14,9 +14,10 @@ from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.values import Dim
 from fluid_onnx.makers.control.arrays import TensorArray
 from fluid_onnx.makers.control.blocks import EMPTY
-from fluid_onnx.makers.control.forms import Form, as_binding, as_item, conformed, is_unset, with_levels
+from fluid_onnx.makers.control.forms import Form, as_binding, as_item, conformed, is_unset
 from fluid_onnx.makers.control.indices import difference
 from fluid_onnx.makers.control.storage import SEQUENCE_OPSET, Recording, Run, Store, columns_of, sizes_of
+from fluid_onnx.makers.sequence.offsets import indices
 from fluid_onnx.ops import Scope, UnsupportedError, Value
 
 
@@ -66,14 +67,12 @@ class Plain(Carrier):
 
     def start(self, scope: Scope) -> Sequence[Value]:
         item = self.form.blank(scope) if self.before is None else conformed(scope, self.before, self.form)
+        if self.form.levels and not item.lod:  # where a sequence is optional, Paddle takes each row for one
+            return [item.rows, *[indices(scope, scope.dim(item.rows, 0) + 1)] * self.form.levels]
         return [item.rows, *item.lod]
 
     def enter(self, scope: Scope, index: Value, state: Iterator[Value]) -> Binding:
         return as_binding(Ragged(next(state), tuple(next(state) for _ in range(self.form.levels))))
-
-    def __post_init__(self) -> None:
-        if self.before and len(self.before.lod) != self.form.levels:
-            self.form = replace(self.form, levels=0)
 
     def revised(self, scope: Scope, entered: Binding | None, after: Binding | None) -> Carrier:
         if isinstance(after, TensorArray):
@@ -83,14 +82,14 @@ class Plain(Carrier):
         old, new = self.form, Form.of(as_item(after))
         is_number = self.before is not None and self.before.rows.size == 1
         takes_rank = is_number and new.shape is not None and len(new.shape) != len(old.shape or ())
-        if takes_rank or new.dtype != old.dtype or old.levels not in (0, new.levels):
-            return Plain(self.before, replace(new, levels=old.covering(new).levels))
+        if takes_rank or new.dtype != old.dtype or new.levels != old.levels:
+            return Plain(self.before, new)
         return self
 
     def leave(self, scope: Scope, after: Binding | None, state: list[Value]) -> Step:
         if not isinstance(after, Value | Ragged) or is_unset(after):
             return Step(state)
-        item = with_levels(scope, as_item(after), self.form.levels)
+        item = as_item(after)
         return Step([item.rows, *item.lod])
 
 

@@ -55,17 +55,17 @@ def is_unset(binding: Binding | None) -> bool:
     return is_number and bool(np.isclose(float(binding.load().item()), NO_VALUE))
 
 
-def is_stand_in(scope: Scope, value: Value) -> bool:
-    """Paddle 3 writes a plain 0, of any type, for a variable that is not yet set."""
-    return scope.program.format == "pir" and value.is_const and value.size == 1 and not value.load().any()
+def is_stand_in(value: Value) -> bool:
+    """paddle.jit also writes a plain 0, of any type, for a variable that is not yet set."""
+    return value.is_const and value.size == 1 and not value.load().any()
 
 
-def conformed(scope: Scope, item: Ragged, form: Form) -> Ragged:
+def conformed(scope: Scope, item: Ragged, form: Form, *, may_stand_in: bool = True) -> Ragged:
     """Give a tensor the type of `form`, and its rank if the tensor is one number."""
     rows = item.rows
     takes_rank = rows.size == 1 and form.shape is not None and len(form.shape) != rows.rank
     if takes_rank or rows.dtype != form.dtype:
-        if is_stand_in(scope, rows):
+        if may_stand_in and is_stand_in(rows):
             return form.blank(scope)
         scope.warn(
             "A variable changes its type or rank from one branch or pass to another. "

@@ -16,6 +16,7 @@ from fluid_onnx.makers.sequence.offsets import (
     longest_of,
     padded_rows,
     places_of,
+    row_offsets,
     sequence_input,
     with_spare_row,
 )
@@ -97,7 +98,7 @@ def viterbi_decode_op(operator: Operator, scope: Scope) -> dict[str, Value]:
 def ctc_align_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
     x, lod = scope.input(operator, "Input"), scope.lod(operator, "Input")
     tokens, filler = flat(scope, x), operator.attr("padding_value", 0)
-    offsets = lod[0] if lod else indices(scope, scope.dim(x, 0) + 1) * scope.dim(x, 1)
+    offsets = row_offsets(scope, lod) if lod else indices(scope, scope.dim(x, 0) + 1) * scope.dim(x, 1)
     owners, positions = places_of(scope, offsets, scope.dim(tokens, 0))
     kept = ~scope.Equal(tokens, operator.attr("blank"))
     if operator.attr("merge_repeated"):

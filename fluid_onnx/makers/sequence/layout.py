@@ -44,7 +44,7 @@ def lod_reset_op(operator: Operator, scope: Scope) -> Ragged:
 @register("sequence_expand")
 def sequence_expand_op(operator: Operator, scope: Scope) -> Ragged:
     x, lod = scope.input(operator, "X"), scope.lod(operator, "X")
-    (y, repeats), level = sequence_input(operator, scope, "Y"), operator.attr("ref_level")
+    (y, repeats), level = sequence_input(operator, scope, "Y", nested=True), operator.attr("ref_level")
     is_innermost = level in (-1, len(repeats) - 1)
     return take(scope, x, lod, owners_of(scope, repeats[level], scope.dim(y, 0) if is_innermost else None))
 
@@ -58,9 +58,9 @@ def sequence_expand_as_op(operator: Operator, scope: Scope) -> Ragged:
 @register("sequence_concat")
 def sequence_concat_op(operator: Operator, scope: Scope) -> Ragged:
 
-    parts = [part for part in scope.bindings(operator, "X") if isinstance(part, Ragged)]
+    parts = [part for part in scope.bindings(operator, "X") if isinstance(part, Ragged) and len(part.lod) == 1]
     if len(parts) < len(operator.inputs["X"]):
-        raise UnsupportedError("all its inputs must be sequences, but one has no offsets (LoD)")
+        raise UnsupportedError("all its inputs must be sequences with one level of offsets (LoD)")
     starts, before = [], scope.constant([0])
     for part in parts:
         starts.append(starts_of(scope, part.lod[0]) + before)
@@ -94,7 +94,7 @@ def sequence_slice_op(operator: Operator, scope: Scope) -> Ragged:
 
 @register("sequence_erase")
 def sequence_erase_op(operator: Operator, scope: Scope) -> Ragged:
-    (x, lod), tokens = sequence_input(operator, scope), operator.attr("tokens")
+    (x, lod), tokens = sequence_input(operator, scope, nested=True), operator.attr("tokens")
     if not tokens:
         return Ragged(x, lod)
     matches = scope.cast(scope.Equal(column(scope, flat(scope, x)), tokens), INT64)

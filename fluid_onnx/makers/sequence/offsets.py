@@ -10,8 +10,12 @@ from fluid_onnx.graph.values import INT64
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value
 
 
-def sequence_input(operator: Operator, scope: Scope, slot: str = "X") -> tuple[Value, Lod]:
+def sequence_input(operator: Operator, scope: Scope, slot: str = "X", *, nested: bool = False) -> tuple[Value, Lod]:
     lod = scope.lod(operator, slot)
+    if len(lod) > 1 and not nested:
+        raise UnsupportedError(
+            f"its input '{slot}' has {len(lod)} levels of offsets (LoD), and Paddle supports only one"
+        )
     if not lod:
         raise UnsupportedError(f"its input '{slot}' must be a sequence, but has no offsets (LoD)")
     return scope.input(operator, slot), lod

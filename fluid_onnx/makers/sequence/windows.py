@@ -14,6 +14,8 @@ from fluid_onnx.makers.sequence.offsets import (
     flat,
     indices,
     lengths_of,
+    offsets_of,
+    owners_of,
     places_of,
     sequence_input,
     starts_of,
@@ -24,7 +26,7 @@ from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 
 @register("sequence_pool")
 def sequence_pool_op(operator: Operator, scope: Scope) -> Ragged:
-    x, lod = sequence_input(operator, scope)
+    x, lod = sequence_input(operator, scope, nested=True)
     kind, filler, offsets = operator.attr("pooltype"), operator.attr("pad_value", 0.0), lod[-1]
     if kind in ("FIRST", "LAST"):
         rows = starts_of(scope, offsets) if kind == "FIRST" else ends_of(scope, offsets) - 1
@@ -47,13 +49,36 @@ def sequence_pool_op(operator: Operator, scope: Scope) -> Ragged:
 
 @register("sequence_softmax", ignores={"data_format"})
 def sequence_softmax_op(operator: Operator, scope: Scope) -> Ragged:
-    x, lod = sequence_input(operator, scope)
+    x, lod = sequence_input(operator, scope, nested=True)
     scores = flat(scope, x)
 
     def softmax(group: Group) -> list[Value]:
         return [scope.softmax(scope.Where(group.is_real, scope.Gather(scores, group.rows), -np.inf), 0)]
 
     return Ragged(scope.reshape(map_steps(scope, lod[-1], softmax, [scores])[0], scope.dims(x)), lod)
+
+
+@register("sequence_topk_avg_pooling")
+def sequence_topk_avg_pooling_op(operator: Operator, scope: Scope) -> Ragged:
+    """Each sequence of X is [channels, rows, columns]. Average the best few of each row; a missing one counts as 0."""
+    x, counts, channels = flat(scope, scope.input(operator, "X")), operator.attr("topks"), operator.attr("channel_num")
+    (_, lod), (_, columns) = (sequence_input(operator, scope, slot) for slot in ("ROW", "COLUMN"))
+    lines = offsets_of(scope, scope.Gather(lengths_of(scope, columns[0]), owners_of(scope, lod[0] * channels)))
+
+    def average(group: Group) -> Value:
+        padded = scope.Where(group.is_real, scope.Gather(x, group.rows), -np.inf)
+        best = scope.node("TopK", [scope.pad(padded, [0, 0], [max(counts), 0], -np.inf), [max(counts)]], 2, axis=0)[0]
+        sums = scope.CumSum(scope.Where(np.arange(max(counts))[:, None] < group.lengths, best, 0), 0)
+        return scope.transpose(scope.Gather(sums, np.array(counts) - 1), [1, 0]) / counts
+
+    averages = map_sequences(scope, lines, average, scope.full([count_of(scope, lines), len(counts)], 0, x.dtype))
+    owners, positions = places_of(scope, lod[0])
+    firsts, heights = (
+        scope.Gather(lod[0], owners) * channels + positions,
+        scope.Gather(lengths_of(scope, lod[0]), owners),
+    )
+    places = column(scope, firsts) + column(scope, heights) * np.arange(channels)
+    return Ragged(scope.Flatten(scope.Gather(averages, places)), lod)
 
 
 def _windows(scope: Scope, x: Value, offsets: Value, start: int, width: int, padding: Value | None = None) -> Value:
@@ -84,6 +109,7 @@ def row_conv_op(operator: Operator, scope: Scope) -> Ragged:
     (x, weight), lod = scope.inputs(operator, "X", "Filter"), scope.lod(operator, "X")
     width, channels = map(int, weight.dims)
     if lod:
+        x, lod = sequence_input(operator, scope)
         return Ragged(scope.reduce("ReduceSum", _windows(scope, x, lod[0], 0, width) * weight, [1]), lod)
     kernel = scope.unsqueeze(scope.transpose(weight, [1, 0]), [1])
     result = scope.Conv(scope.move_axis(x, 2, 1), kernel, group=channels, kernel_shape=[width], pads=[0, width - 1])

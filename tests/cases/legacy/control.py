@@ -74,6 +74,16 @@ def nested_loops(x, n):
     return i + 1, total * 2
 
 
+@case(x=floats((2, 3), 2), y=ragged([2, 1], [1, 3, 2], of=floats(2)), n=given([1], [3]))
+def sequence_from_the_second_pass_on(x, y, n):
+    i, state = number(0), x * 2
+    more = layers.less_than(i, n)
+    with layers.While(more).block():
+        layers.assign(layers.sequence_expand_as(layers.elementwise_add(x, layers.reduce_mean(state, 0)), y), state)
+        layers.less_than(layers.increment(i), n, cond=more)
+    return state * 2
+
+
 @case(x=floats((2, 3, 1), 3), n=given([0], [1], [4]))
 def array_filled_by_a_counter(x, n):
     i = number(0)
@@ -249,3 +259,20 @@ def dynamic_decode(first):
 @case(ids=ints((4, 1), (2, 3), 3), parents=ints((4, 1), (2, 3), 3, high=3))
 def gather_tree(ids, parents):
     return layers.gather_tree(ids, parents)
+
+
+@case(x=floats((3, 2), 2), limit=given([[1.0], [1.0], [2.0]], [[-1.0], [-1.0]]))
+def if_else_one_side(x, limit):
+    rows = layers.IfElse(layers.less_than(limit, layers.fill_constant([1], "float32", 0)))
+    with rows.true_block():
+        rows.output(rows.input(x) * 2)
+    with rows.false_block():
+        rows.output(layers.tanh(rows.input(x)))
+    return rows()
+
+
+@case(first=floats((2, 3), 4), starts=ints((2, 3), high=5), opset=13)
+def greedy_decoder(first, starts):
+    helper = layers.GreedyEmbeddingHelper(lambda ids: fluid.embedding(ids, [5, 3], param_attr="table"), starts, 1)
+    decoder = layers.BasicDecoder(layers.GRUCell(4), helper, lambda state: layers.fc(state, 5))
+    return layers.dynamic_decode(decoder, first, max_step_num=5, return_length=True, impute_finished=True)

@@ -1,5 +1,6 @@
 """The sequence_* family and its kin."""
 
+from paddle import fluid
 from paddle.fluid import layers
 
 from tests.harness import case, constant, floats, given, ints, ragged, raw_op, weight
@@ -166,3 +167,23 @@ def crf(x, labels):
 @case(x=floats((3, 1), (5, 2), 4), labels=ints((3, 1), (5, 2), high=4), lengths=given([[5], [0], [2]], [[1]]))
 def crf_padded(x, labels, lengths):
     return _crf(Emission=x, Length=lengths), _crf(Emission=x, Length=lengths, Label=labels)
+
+
+@case(
+    x=ragged([24, 4], [10], of=floats(1)),
+    rows=ragged([3, 2], [1], of=floats(1)),
+    columns=ragged([4, 1], [5], of=floats(1)),
+)
+def top_k_averages(x, rows, columns):
+    return fluid.contrib.layers.sequence_topk_avg_pooling(x, rows, columns, [1, 3], 2)
+
+
+@case(x=ragged(*NESTED, of=ints(1, high=3)))
+def ctc_align_nested(x):
+    return raw_op("ctc_align", {"Input": x}, {}, {"Output": "int64", "OutputLength": "int64"})[0]
+
+
+@case(x=ragged(*NESTED, of=floats(2)), refused="one level")
+def concat_nested(x):
+    """Paddle takes the outer offsets for rows here, and leaves part of its result unset."""
+    return layers.sequence_concat([x, x]) * 0

@@ -239,3 +239,88 @@ class Greedy(nn.Layer):
 @case(memory=floats((2, 1, 3), (3, 2, 1), 3), word=ints((2, 1, 3), high=5), jit=True)
 def greedy_decoder():
     return Greedy()
+
+
+@case(x=X, n=ANY, jit=True)
+def swapped(x, n):
+    a, b = x * 2, x * 3
+    for _ in range(n):
+        a, b = b, a
+    return a * 2, b * 2
+
+
+@case(x=X, n=ANY, jit=True)
+def growing_cache(x, n):
+    cache = paddle.zeros([paddle.shape(x)[0], 0, 3])
+    y = x * 2
+    for _ in range(n):
+        cache = paddle.concat([cache, y.unsqueeze(1)], 1)
+        w = nn.functional.softmax(paddle.matmul(y.unsqueeze(1), cache, transpose_y=True))
+        y = paddle.matmul(w, cache).squeeze(1) + x
+    return y, cache
+
+
+@case(x=X, n=ANY, jit=True)
+def shrinking_tensor(x, n):
+    y = paddle.tile(x, [1, 4])
+    while paddle.shape(y)[1] > n + 2:
+        y = y[:, 1:] + y[:, :-1]
+    return y
+
+
+@case(x=X, n=ANY, jit=True)
+def changed_in_place(x, n):
+    y = x * 2
+    if n > 0:
+        y[:, 0] = 5.0
+    for i in range(n):
+        if i < 3:
+            y[:, i] += 1
+    return y
+
+
+@case(x=X, n=ANY, jit=True)
+def four_loops_deep(x, n):
+    y = x * 0.5
+    for a in range(n):
+        for b in range(a):
+            for c in range(b):
+                for d in range(c + 1):
+                    if d == 1:
+                        t = y * 0.5
+                        y = t + x
+                    elif c == 2:
+                        break
+                    else:
+                        y = paddle.tanh(y)
+    return y
+
+
+@case(x=X, n=SOME, jit=True)
+def over_a_list(x, n):
+    out = []
+    for i in range(n):
+        out.append(x * i.astype("float32"))
+    y = x * 2
+    for t in out:
+        y = y * 0.5 + t
+    return y
+
+
+@case(x=X, n=SOME, jit=True)
+def array_written_by_index(x, n):
+    array = paddle.tensor.create_array("float32")
+    i = paddle.zeros([1], "int64")
+    while i < n:
+        paddle.tensor.array_write(x * i.astype("float32"), i, array)
+        i = i + 1
+    return paddle.tensor.array_read(array, i - 1), paddle.stack(array)
+
+
+@case(x=X, n=SOME, jit=True, opset=13)
+def two_appends(x, n):
+    out = []
+    for i in range(n):
+        out.append(x * i.astype("float32"))
+        out.append(x + i.astype("float32"))
+    return paddle.stack(out)
