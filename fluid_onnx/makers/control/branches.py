@@ -211,7 +211,7 @@ def select_output_op(operator: Operator, scope: Scope) -> list[Binding]:
 
 
 @register("if")
-def if_op(operator: Operator, scope: Scope) -> list[Binding]:
+def if_op(operator: Operator, scope: Scope) -> dict[str, list[Binding]]:
     condition, names = scope.input(operator, "Cond"), changed_outside(operator, scope)
     results: list[Binding | None]
     if condition.is_const:
@@ -222,7 +222,7 @@ def if_op(operator: Operator, scope: Scope) -> list[Binding]:
         arms = [fork.run(side, b, names + b.results) for side, b in zip((True, False), operator.blocks, strict=True)]
         results = list(map(fork.merge, *arms))
     scope.variables.update((name, new) for name, new in zip(names, results, strict=False) if new is not None)
-    return [as_result(result) for result in results[len(names) :]]
+    return {"Out": [as_result(result) for result in results[len(names) :]]}
 
 
 def as_result(binding: Binding | None) -> Binding:
@@ -230,6 +230,7 @@ def as_result(binding: Binding | None) -> Binding:
     return UNSET if binding is None else as_item(binding) if isinstance(binding, Value) else binding
 
 
-@register("assert", "pd_op.assert", ignores={"Cond", "Data", "X", "summarize"}, limits="the check is left out")
+@register("pd_op.assert", ignores={"X", "summarize"}, limits="the check is left out")
 def assert_op(operator: Operator, scope: Scope) -> None:
+    """Earlier releases prune assertions when they save a model."""
     scope.warn("ONNX has no assertions, so those of the model are left out.")

@@ -92,9 +92,10 @@ def while_op(operator: Operator, scope: Scope) -> None:
 
 
 @register("pd_op.while", ignores=BOOKKEEPING, limits=_LIMITS)
-def pir_while_op(operator: Operator, scope: Scope) -> list[Binding]:
+def pir_while_op(operator: Operator, scope: Scope) -> dict[str, list[Binding]]:
     condition, arguments = scope.input(operator, "Cond"), operator.inputs.get("X", [])
-    return [as_result(last) for last in _run_while(operator, scope, condition, arguments, operator.blocks[0].results)]
+    lasts = _run_while(operator, scope, condition, arguments, operator.blocks[0].results)
+    return {"Out": [as_result(last) for last in lasts]}
 
 
 @register("recurrent", ignores=BOOKKEEPING)

@@ -324,3 +324,21 @@ def two_appends(x, n):
         out.append(x * i.astype("float32"))
         out.append(x + i.astype("float32"))
     return paddle.stack(out)
+
+
+@case(x=X, n=SOME, jit=True, only="3", opset=13)
+def operators_new_in_paddle_3(x, n):
+    parts = []
+    for i in range(n + 2):
+        assert n > 0
+        parts.append(x * i.astype("float32"))
+    top = parts.pop()
+    if n > 1:
+        top = top * 2
+    return paddle.concat(parts[1:]), top
+
+
+@case(x=X, i=given([0], [1], [1]), only="3")
+def copied_array(x, i):
+    array = paddle.tensor.create_array("float32", [x * 2, x * 3])
+    return paddle.tensor.array_read(paddle.assign(array), i)
