@@ -238,8 +238,6 @@ def _read_attributes(node: Node, operator: Operator, signature: Signature) -> No
             operator.source = user_frame(checked(attribute_value(attribute), list, "a call stack"))
         elif not eras.is_irrelevant(operator.type, name):
             operator.attrs[signature.renamed.get(name, name)] = attribute_value(attribute)
-    if operator.saved_type == "full_int_array":
-        operator.attrs["shape"] = [len(checked(operator.attrs.get("values"), list, "the value"))]
 
 
 def _check_regions(operator: Operator) -> None:

@@ -61,7 +61,7 @@ def _elements(producer: Operator) -> list[Any] | None:
     number, shape = attrs.get("dtype"), attrs.get("shape")
     dtype = NUMPY_TYPES.get(ELEMENT_TYPES.get(number, "")) if isinstance(number, int) else None
     if producer.saved_type == "full_int_array":
-        values = attrs.get("values")
+        values = attrs.get("value")
     elif isinstance(shape, list) and shape in _SMALL_SHAPES:
         values = [attrs.get("value")] * int(math.prod(shape))
     else:

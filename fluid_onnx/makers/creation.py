@@ -15,7 +15,7 @@ from fluid_onnx.makers.logic import is_whole
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
 ROUNDING_RELEASE = (2, 3, 0)  # from here on, `str_value` is read as a float64
-VALUE_LISTS = ("values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values")
+VALUE_LISTS = ("values", "fp16_values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values")
 PRINT_OPTIONS = {"first_n", "message", "summarize", "is_forward", "print_phase"} | {
     f"print_tensor_{part}" for part in ("name", "type", "shape", "layout", "lod")
 }
@@ -76,6 +76,11 @@ def assign_value_op(operator: Operator, scope: Scope) -> Value | Complex:
     if dtype.kind == "c":
         return Complex(*(scope.constant(part, part_type(dtype)) for part in (values.real, values.imag)))
     return scope.constant(values, dtype)
+
+
+@register("full_int_array")
+def full_int_array_op(operator: Operator, scope: Scope) -> Value:
+    return scope.constant(scope.fixed_list(operator, "value"), scope.dtype(operator))
 
 
 @register("fill_zeros_like", "fill_zeros_like2")

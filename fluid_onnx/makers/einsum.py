@@ -5,7 +5,10 @@ from __future__ import annotations
 from collections import Counter
 from string import ascii_lowercase
 
+from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+
+EINSUM_OPSET = 12
 
 Labels = list[str | int]  # an int is an axis that an ellipsis stands for, counted from the last
 
@@ -25,10 +28,42 @@ def _parse(equation: str, operands: list[Value]) -> tuple[list[Labels], Labels]:
     return terms, _spelt_out(right, len(right.replace("...", "")) + unnamed)
 
 
-@register("einsum", opset=12)
-def einsum_op(operator: Operator, scope: Scope) -> Value:
-    operands = scope.input_list(operator, "Operands")
-    terms, output = _parse(operator.attr("equation"), operands)
+def _arranged(scope: Scope, x: Value, term: Labels, order: Labels) -> Value:
+    """`x` summed over the labels that are not in `order`, and with an axis for each that is."""
+    if summed := [axis for axis, label in enumerate(term) if label not in order]:
+        x, term = scope.reduce("ReduceSum", x, summed), [label for label in term if label in order]
+    x = scope.transpose(x, [term.index(label) for label in order if label in term])
+    return scope.unsqueeze(x, [axis for axis, label in enumerate(order) if label not in term])
+
+
+def _contracted(scope: Scope, x: Value, left: Labels, y: Value, right: Labels, needed: Labels) -> tuple[Value, Labels]:
+    """The product of two operands, summed over the labels that are no longer needed."""
+    shared = [label for label in left if label in right]
+    batch, inner = [label for label in shared if label in needed], [label for label in shared if label not in needed]
+    rows, columns = ([label for label in term if label in needed and label not in shared] for term in (left, right))
+    order, count = batch + rows + columns, len(batch)
+    if not inner:
+        return _arranged(scope, x, left, order) * _arranged(scope, y, right, order), order
+    x, y = _arranged(scope, x, left, batch + rows + inner), _arranged(scope, y, right, batch + inner + columns)
+
+    def as_matrices(x: Value, row_axes: int) -> Value:
+        sizes, cut = scope.dims(x), count + row_axes
+        return scope.reshape(x, [*sizes[:count], scope.product(sizes[count:cut]), scope.product(sizes[cut:])])
+
+    product = scope.MatMul(as_matrices(x, len(rows)), as_matrices(y, len(inner)))
+    sizes = scope.dims(product)[:count] + scope.dims(x)[count : count + len(rows)] + scope.dims(y)[count + len(inner) :]
+    return scope.reshape(product, sizes), order
+
+
+def _by_products(scope: Scope, operands: list[Value], terms: list[Labels], output: Labels) -> Value:
+    result, term = operands[0], terms[0]
+    for place in range(1, len(operands)):
+        needed = [label for later in (*terms[place + 1 :], output) for label in later]
+        result, term = _contracted(scope, result, term, operands[place], terms[place], needed)
+    return _arranged(scope, result, term, output)
+
+
+def _by_einsum(scope: Scope, operands: list[Value], terms: list[Labels], output: Labels) -> Value:
     # Runtimes differ on ellipses and capitals, so the equation gets neither.
     labels = list(dict.fromkeys(label for term in terms for label in term))
     if len(labels) > len(ascii_lowercase):
@@ -40,3 +75,12 @@ def einsum_op(operator: Operator, scope: Scope) -> Value:
         scope.symbols.broadcast([(size[label],) for size in sizes if label in size])[0] for label in output
     )
     return result
+
+
+@register("einsum", limits="a label repeated within an operand needs opset 12")
+def einsum_op(operator: Operator, scope: Scope) -> Value:
+    operands = scope.input_list(operator, "Operands")
+    terms, output = _parse(operator.attr("equation"), operands)
+    has_diagonal = any(len(set(term)) < len(term) for term in terms)
+    method = _by_einsum if scope.opset >= EINSUM_OPSET or has_diagonal else _by_products
+    return as_scalar_of_release(operator, scope, method(scope, operands, terms, output))

@@ -57,7 +57,10 @@ def before_expanding(scope: Scope, formula: Callable[..., Value], *values: Value
         compact.append(value)
     result = formula(*compact)
     for shape in shapes:
-        result = scope.Expand(result, shape)
+        is_number = result.is_const and result.shape == ()
+        result = (
+            scope.ConstantOfShape(shape, value=result.load().reshape(1)) if is_number else scope.Expand(result, shape)
+        )
     return result
 
 
@@ -174,7 +177,8 @@ def scale_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
     factor = scope.cast(scope.number(operator, "scale", "ScaleTensor"), x.dtype)
     bias = scope.cast(scope.number(operator, "bias"), x.dtype)
-    return x * factor + bias if operator.attr("bias_after_scale") else (x + bias) * factor
+    is_bias_last = operator.attr("bias_after_scale")
+    return before_expanding(scope, lambda x: x * factor + bias if is_bias_last else (x + bias) * factor, x)
 
 
 @register("pow")

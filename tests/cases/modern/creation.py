@@ -143,6 +143,11 @@ def copies(x):
     )
 
 
+@case(i=ints(2), only="3")
+def listed_integers(i):
+    return i + paddle._C_ops.full_int_array([2**53 + 1, -3], paddle.int64, paddle.CPUPlace())
+
+
 @case(x=X)
 def printing(x):
     return paddle.static.Print(x * 2, message="doubled", summarize=1) * 2

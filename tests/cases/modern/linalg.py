@@ -35,7 +35,7 @@ def kronecker_and_cross(x, y):
     return paddle.kron(x, y), paddle.kron(x[0], x), paddle.cross(x, x.flip(0), axis=-1), paddle.cross(y, y * y)
 
 
-@case(x=floats((2, 3), 3, 4), y=floats(4, (5, 2)), square=floats(3, 3), opset=12)
+@case(x=floats((2, 3), 3, 4), y=floats(4, (5, 2)), square=floats(3, 3))
 def einsums(x, y, square):
     return (
         paddle.einsum("bij,jk->bik", x, y),
@@ -43,11 +43,16 @@ def einsums(x, y, square):
         paddle.einsum("b...,b...->...", x, x),
         paddle.einsum("...i,...i->...", x, x[0]),
         paddle.einsum("ijk->kj", x),
-        paddle.einsum("ii", square),
-        paddle.einsum("ii->i", square),
+        paddle.einsum("bij,bik->jb", x, x),
+        paddle.einsum("bij,bij", x, x),
         paddle.einsum("i,j->ij", y[0], square[0]),
         paddle.einsum("ai,bij,jk->bak", square, x, y),
     )
+
+
+@case(square=floats((3, 2), (3, 2)), opset=12)
+def einsums_of_diagonals(square):
+    return paddle.einsum("ii", square), paddle.einsum("ii->i", square)
 
 
 def identity(x):

@@ -38,7 +38,7 @@ def arithmetic_with_reals(pairs, x):
     return as_pairs(z * x, x + z, z / x, z * 1j, z**2, z.square(), paddle.polar(x, x), z + paddle.ones_like(z))
 
 
-@case(pairs=PAIRS, opset=12, only="3")
+@case(pairs=PAIRS, only="3")
 def mixing_channels(pairs):
     return as_pairs(paddle.einsum("bi,io->bo", paddle.as_complex(pairs), paddle.as_complex(weight(4, 3, 2))))
 
