@@ -1,0 +1,1 @@
+"""Anchors, boxes, regions and non-maximum suppression."""

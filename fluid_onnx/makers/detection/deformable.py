@@ -1,0 +1,58 @@
+"""Deformable convolution: sample the image at the shifted taps, then weigh the samples by a 1 x 1 convolution."""
+
+from __future__ import annotations
+
+import numpy as np
+
+from fluid_onnx.graph.values import INT64
+from fluid_onnx.makers.sequence import offsets as seq
+from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+
+
+@register("deformable_conv", "deformable_conv_v1", ignores={"im2col_step"})
+def deformable_conv_op(operator: Operator, scope: Scope) -> Value:
+    x, shifts, weights = scope.inputs(operator, "Input", "Offset", "Filter")
+    mask, parts = scope.optional(operator, "Mask"), operator.attr("deformable_groups")
+    if weights.size is None:
+        raise UnsupportedError("the size of its kernel is not fixed. Fix it with --input_shape")
+    filters, per_group, *kernel = (int(size) for size in weights.dims)
+    groups, taps = operator.attr("groups"), np.array(list(np.ndindex(*kernel)))
+    channels, (batch, _, *sizes), (height, width) = per_group * groups, scope.dims(x), scope.dims(shifts)[2:]
+    images, area = scope.product([batch, parts]), scope.product([height, width])
+
+    shifts = scope.reshape(shifts, [images, len(taps), 2, height, width])
+    places = []
+    for axis, size in enumerate((height, width)):
+        stride, padding, dilation = (operator.attr(name)[axis] for name in ("strides", "paddings", "dilations"))
+        steps = scope.unsqueeze(scope.cast(seq.indices(scope, size), x.dtype) * stride, [1 - axis])
+        regular = steps + (taps[:, axis] * dilation - padding).reshape(-1, 1, 1)
+        places.append(scope.reshape(scope.Gather(shifts, axis, axis=2) + regular, [images, len(taps), area]))
+    samples = _sampled(scope, scope.reshape(x, [images, channels // parts, *sizes]), *places)
+    if mask is not None:
+        samples *= scope.reshape(mask, [images, 1, len(taps), area])
+    samples = scope.reshape(samples, [batch, channels * len(taps), height, width])
+    weights = scope.reshape(weights, [filters, per_group * len(taps), 1, 1])
+    return scope.Conv(samples, weights, kernel_shape=[1, 1], group=groups)
+
+
+def _sampled(scope: Scope, x: Value, rows: Value, columns: Value) -> Value:
+    """Bilinear samples [N, C, A, B] of an image with zeros around it, at places [N, A, B] in pixels."""
+    batch, channels, height, width = scope.dims(x)
+    limits = [scope.cast(size, x.dtype) for size in (height, width)]
+    if scope.opset >= 16 and x.dtype.itemsize <= 4:
+        grid = [(places * 2 + (1 - size)) / size for places, size in zip((rows, columns), limits, strict=True)]
+        return scope.GridSample(x, scope.stack(grid[::-1], 3))
+    pixels = scope.Flatten(scope.move_axis(scope.pad(x, [0, 0, 1, 1], [0, 0, 2, 2]), 1, 3), axis=3)
+    rows, columns = scope.clip(rows, -1, limits[0]), scope.clip(columns, -1, limits[1])
+    above, left = scope.Floor(rows), scope.Floor(columns)
+    first_rows = seq.column(scope, seq.indices(scope, batch), 3) * (height + 3) + 1
+    corner = (first_rows + scope.cast(above, INT64)) * (width + 3) + scope.cast(left, INT64) + 1
+
+    def between(first: Value, second: Value, share: Value) -> Value:
+        return first + (second - first) * scope.unsqueeze(share, [3])
+
+    upper, lower = (
+        between(scope.Gather(pixels, start), scope.Gather(pixels, start + 1), columns - left)
+        for start in (corner, corner + (width + 3))
+    )
+    return scope.assume(scope.move_axis(between(upper, lower, rows - above), 3, 1), [batch, channels, None, None])

@@ -1,0 +1,191 @@
+"""The operators that turn scored boxes into detections."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from fluid_onnx.bindings import Ragged
+from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.values import FLOAT32, INT32, INT64
+from fluid_onnx.makers.detection import geometry
+from fluid_onnx.makers.detection.batches import (
+    best_of_each_image,
+    count_by_image,
+    image_offsets,
+    order_of,
+    with_offsets,
+)
+from fluid_onnx.makers.detection.suppression import Candidates, survivors
+from fluid_onnx.makers.sequence import offsets as seq
+from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+
+UPRIGHT_ONLY = "polygon (rotated) boxes are refused"
+BLOCK = 64  # boxes that matrix_nms compares at a time with the better ones of their class
+
+
+@register("nms", limits="a negative threshold is refused")
+def nms_op(operator: Operator, scope: Scope) -> Value:
+    boxes, threshold = scope.input(operator, "Boxes"), operator.attr("iou_threshold")
+    if threshold < 0:
+        raise UnsupportedError("its threshold is negative")
+    low, high = geometry.halves(scope, boxes)
+    boxes = scope.concat([low, scope.Max(low, high)], 1)  # a box that is inside out overlaps nothing
+    ranks = -scope.cast(seq.indices(scope, scope.dim(boxes, 0)), FLOAT32)
+    boxes = scope.unsqueeze(scope.cast(boxes, FLOAT32), [0])
+    found = scope.NonMaxSuppression(boxes, scope.unsqueeze(ranks, [0, 1]), [2**31 - 1], [min(threshold, 1.0)])
+    return scope.Gather(found, 2, axis=1)
+
+
+@register("multiclass_nms", "multiclass_nms2", "multiclass_nms3", limits=UPRIGHT_ONLY)
+def multiclass_nms_op(operator: Operator, scope: Scope) -> dict[str, Any]:
+    boxes, scores = scope.inputs(operator, "BBoxes", "Scores")
+    geometry.require_upright(boxes)
+    scope.optional(operator, "RoisNum")  # without effect where the scores have an axis for images
+    detect = _among_shared_boxes if scores.rank == 3 else _among_boxes_by_class
+    rows, index, counts = detect(operator, scope, boxes, scores)
+    offsets = seq.offsets_of(scope, counts)
+    if "Index" not in operator.outputs:  # then finding nothing gives [[-1]], as one sequence
+        first = scope.cast(scope.Equal(seq.indices(scope, scope.dim(counts, 0)), 0), INT32)
+        nothing = [scope.constant([[-1]], rows.dtype), scope.constant([0, 1]), first]
+        found = [rows, offsets, counts]
+        rows, offsets, counts = scope.branch(scope.Size(index) > 0, lambda: found, lambda: nothing)
+    lod = () if operator.type == "multiclass_nms3" else (offsets,)
+    return {"Out": Ragged(rows, lod), "Index": Ragged(_index(scope, index), lod), "NmsRoisNum": counts}
+
+
+def _among_shared_boxes(operator: Operator, scope: Scope, boxes: Value, scores: Value) -> tuple[Value, Value, Value]:
+    """Boxes [N, M, 4] and scores [N, C, M]. Each class's detections come best first."""
+    scores, labels = _foreground(operator, scope, scores)
+    candidates = _candidates(operator, scope, boxes, scores)
+    places = _survivors(operator, candidates)
+    counts = count_by_image(scope, candidates.images(places), scope.dim(scores, 0))
+    places, counts = _keep_top(operator, candidates, places, counts)
+    rows = _rows(candidates, places, scope.Gather(labels, candidates.classes(places)), candidates.scores_at(places))
+    return rows, candidates.box_rows(places), counts
+
+
+def _among_boxes_by_class(operator: Operator, scope: Scope, boxes: Value, scores: Value) -> tuple[Value, Value, Value]:
+    """Boxes [R, C, 4] and scores [R, C], for the regions of all images. Detections keep the order of the regions."""
+    offsets, all_classes = image_offsets(operator, scope, "BBoxes"), scope.dim(scores, 1)
+    scores, labels = _foreground(operator, scope, scores)
+    batch, classes = seq.count_of(scope, offsets), scope.dim(labels, 0)
+    longest = seq.counted(scope, scope.maximum(seq.longest_of(scope, seq.lengths_of(scope, offsets)), 1))
+    regions, groups = seq.padded_rows(scope, offsets, longest), scope.product([batch, classes])
+
+    def by_group(x: Value, filler: float, sizes: list[Any]) -> Value:
+        padded = scope.Gather(seq.with_spare_row(scope, x, filler), regions)
+        return scope.reshape(scope.move_axis(padded, 2, 1), [groups, *sizes])
+
+    boxes = by_group(scope.Gather(boxes, labels, axis=1), 0, [longest, 4])
+    candidates = _candidates(operator, scope, boxes, by_group(scores, -np.inf, [1, longest]))
+    places = seq.ranked(scope, _survivors(operator, candidates), largest=False)[0]
+    counts = count_by_image(scope, candidates.groups(places) // classes, batch)
+    places, counts = _keep_top(operator, candidates, places, counts)
+    group = candidates.groups(places)
+    label = scope.Gather(labels, group % classes)
+    region = scope.Gather(offsets, group // classes) + candidates.positions(places)
+    return _rows(candidates, places, label, candidates.scores_at(places)), region * all_classes + label, counts
+
+
+def _foreground(operator: Operator, scope: Scope, scores: Value) -> tuple[Value, Value]:
+    """The scores without the background's, and the label of each class that is left."""
+    background, labels = operator.attr("background_label"), seq.indices(scope, scope.dim(scores, 1))
+    if background < 0:
+        return scores, labels
+    if scores.dims[1] == 1 and background == 0:  # one class that finds nothing is easier on runtimes than none
+        return scope.full(scope.dims(scores), -np.inf, scores.dtype), labels
+    is_object = ~scope.Equal(labels, background)
+    labels = scope.constant(np.flatnonzero(is_object.load())) if is_object.is_const else seq.where(scope, is_object)
+    return scope.Gather(scores, labels, axis=1), labels
+
+
+def _candidates(operator: Operator, scope: Scope, boxes: Value, scores: Value) -> Candidates:
+    return Candidates(scope, boxes, scores, operator.attr("score_threshold"), operator.attr("nms_top_k"))
+
+
+def _survivors(operator: Operator, candidates: Candidates) -> Value:
+    pixel, eta, most = int(not operator.attr("normalized")), operator.attr("nms_eta"), operator.attr("keep_top_k")
+    return survivors(candidates, operator.attr("nms_threshold"), pixel=pixel, eta=eta, most=most)
+
+
+def _keep_top(operator: Operator, candidates: Candidates, places: Value, counts: Value) -> tuple[Value, Value]:
+    """The best of each image, in the order that they had."""
+    scope, limit = candidates.scope, operator.attr("keep_top_k")
+    if limit < 0:
+        return places, counts
+    best, counts = best_of_each_image(scope, candidates.scores_at(places), counts, limit)
+    return scope.Gather(places, scope.Gather(best, order_of(scope, best))), counts
+
+
+def _rows(candidates: Candidates, places: Value, labels: Value, scores: Value) -> Value:
+    scope = candidates.scope
+    columns = [seq.column(scope, x) for x in (scope.cast(labels, scores.dtype), scores)]
+    return scope.concat([*columns, candidates.boxes_at(places)], 1)
+
+
+def _index(scope: Scope, rows: Value) -> Value:
+    return seq.column(scope, scope.cast(rows, INT32))
+
+
+@register("matrix_nms", limits=f"{UPRIGHT_ONLY}; equal scores, which Paddle leaves in no set order, come by place")
+def matrix_nms_op(operator: Operator, scope: Scope) -> dict[str, Any]:
+    boxes, scores = scope.inputs(operator, "BBoxes", "Scores")
+    geometry.require_upright(boxes)
+    scores, labels = _foreground(operator, scope, scores)
+    candidates = _candidates(operator, scope, boxes, scores)
+    places = candidates.in_order()
+    decayed = candidates.scores_at(places) * _decays(operator, candidates, places)
+    passing = seq.where(scope, decayed > operator.attr("post_threshold"))
+    places, decayed = scope.Gather(places, passing), scope.Gather(decayed, passing)
+    counts = count_by_image(scope, candidates.images(places), scope.dim(scores, 0))
+    best, counts = best_of_each_image(scope, decayed, counts, operator.attr("keep_top_k"))
+    places = scope.Gather(places, best)
+    rows = _rows(candidates, places, scope.Gather(labels, candidates.classes(places)), scope.Gather(decayed, best))
+    has_lod = "RoisNum" not in operator.outputs and scope.release < (2, 4, 0)
+    return {
+        "Out": with_offsets(scope, rows, counts, is_sequence=has_lod),
+        "Index": with_offsets(scope, _index(scope, candidates.box_rows(places)), counts, is_sequence=has_lod),
+        "RoisNum": counts,
+    }
+
+
+def _decays(operator: Operator, candidates: Candidates, places: Value) -> Value:
+    """What the better boxes of its group leave of each score. Only a block of pairs is in memory at a time."""
+    scope, pixel = candidates.scope, int(not operator.attr("normalized"))
+    is_gaussian, sigma = operator.attr("use_gaussian"), operator.attr("gaussian_sigma")
+    count, groups = scope.dim(places, 0), candidates.groups(places)
+    edges = [scope.squeeze(edge, [1]) for edge in geometry.edges(scope, candidates.boxes_at(places))]
+    dtype, numbers = edges[0].dtype, seq.indices(scope, count)
+    areas = scope.Max(geometry.area(scope, edges, pixel), np.finfo(dtype).tiny)  # so that no overlap is 0 / 0
+    is_first = groups > scope.slice(scope.concat([scope.constant([-1]), groups], 0), [0], [0], [-1])
+    firsts = scope.Gather(seq.where(scope, is_first), scope.CumSum(scope.cast(is_first, INT64), 0) - 1)
+
+    def one_block(number: Value, state: list[Value]) -> Step:
+        start = scope.reshape(number, [1]) * BLOCK
+        end, first = start + BLOCK, scope.Gather(firsts, start)
+
+        def own(x: Value) -> Value:
+            return seq.column(scope, scope.slice(x, [0], [start], [end]))
+
+        def others(x: Value) -> Value:
+            return scope.slice(x, [0], [first], [end])
+
+        a, b = [own(edge) for edge in edges], [others(edge) for edge in edges]
+        width, height = geometry.shared_sides(scope, a, b)
+        rivals = others(scope.cast(numbers, INT32))
+        is_rival = (rivals < own(scope.cast(numbers, INT32))) & ~(rivals < own(scope.cast(firsts, INT32)))
+        shared = (width + pixel) * (height + pixel) * scope.cast(is_rival & ~geometry.apart(a, b), dtype)
+        overlaps = shared / (own(areas) + others(areas) - shared)
+        worst = scope.concat([state[0], scope.reduce("ReduceMax", overlaps, [1])], 0)
+        theirs = others(worst)
+        if is_gaussian:
+            decay = scope.Exp(scope.reduce("ReduceMin", (theirs * theirs - overlaps * overlaps) * sigma, [1]))
+        else:
+            is_copy = scope.cast(scope.Equal(theirs, 1), dtype)  # an exact copy of a better box decays nothing
+            decay = scope.reduce("ReduceMin", (1 + is_copy - overlaps) / (1 + is_copy - theirs), [1])
+        return Step([worst, scope.concat([state[1], scope.Min(decay, 1)], 0)])
+
+    nothing = scope.constant([], dtype)
+    return scope.assume(scope.loop(one_block, [nothing, nothing], count=(count + BLOCK - 1) // BLOCK)[1], [count])

@@ -1,0 +1,151 @@
+"""Greedy non-maximum suppression with Paddle's results, over boxes [N, M, 4] and scores [N, C, M].
+
+A candidate is named by its place in the flattened scores. A group is one class of one image.
+"""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.opsets import TO_END
+from fluid_onnx.graph.values import FLOAT32, INT32, INT64
+from fluid_onnx.makers.detection import geometry
+from fluid_onnx.makers.detection.batches import order_of, top
+from fluid_onnx.makers.sequence import offsets as seq
+from fluid_onnx.ops import Scope, Value
+
+
+@dataclass(frozen=True)
+class Candidates:
+    """The scores above `threshold`; of each group, only the best `limit` unless that is negative."""
+
+    scope: Scope
+    boxes: Value
+    scores: Value
+    threshold: float = -np.inf
+    limit: int = -1
+
+    def groups(self, places: Value) -> Value:
+        return places // self.scope.dim(self.scores, 2)
+
+    def images(self, places: Value) -> Value:
+        return self.groups(places) // self.scope.dim(self.scores, 1)
+
+    def classes(self, places: Value) -> Value:
+        return self.groups(places) % self.scope.dim(self.scores, 1)
+
+    def positions(self, places: Value) -> Value:
+        return places % self.scope.dim(self.scores, 2)
+
+    def box_rows(self, places: Value) -> Value:
+        return self.images(places) * self.scope.dim(self.scores, 2) + self.positions(places)
+
+    def boxes_at(self, places: Value) -> Value:
+        return self.scope.Gather(self.scope.Flatten(self.boxes, axis=2), self.box_rows(places))
+
+    def scores_at(self, places: Value) -> Value:
+        return self.scope.Gather(seq.flat(self.scope, self.scores), places)
+
+    def in_order(self) -> Value:
+        """All of them, group by group and best first."""
+        scope = self.scope
+        places = self.within_limit(seq.where(scope, seq.flat(scope, self.scores) > self.threshold))
+        places = scope.Gather(places, seq.ranked(scope, self.scores_at(places))[1])
+        return scope.Gather(places, order_of(scope, self.groups(places)))
+
+    def within_limit(self, places: Value) -> Value:
+        """Drop what ranks too low in its group. Only groups with more than `limit` candidates are sorted."""
+        scope, size = self.scope, self.scores.dims[2]
+        if self.limit < 0 or (isinstance(size, int) and size <= self.limit):
+            return places
+        if self.limit == 0:
+            return scope.slice(places, [0], [0], [0])
+        rows = scope.Flatten(self.scores, axis=2)
+        is_crowded = scope.reduce("ReduceSum", scope.cast(rows > self.threshold, INT32), [1]) > self.limit
+        crowded = seq.with_spare_row(scope, seq.where(scope, is_crowded))  # TopK must not be given no rows
+        best = top(scope, scope.Gather(rows, crowded), self.limit)
+        groups = self.groups(places)
+        row = scope.Gather(scope.CumSum(scope.cast(is_crowded, INT64), 0) - 1, groups)
+        last, position = (scope.Gather(seq.flat(scope, scope.slice(x, [1], [-1], [TO_END])), row) for x in best)
+        scores = self.scores_at(places)
+        is_below = (scores < last) | (scope.Equal(scores, last) & (self.positions(places) > position))
+        return scope.Gather(places, seq.where(scope, ~(is_below & scope.Gather(is_crowded, groups))))
+
+
+def survivors(candidates: Candidates, threshold: float, *, pixel: int, eta: float, most: int) -> Value:
+    """What no better box of its group overlaps by more than `threshold`, group by group and best first.
+
+    `most` caps each group, unless it is negative. Below 1, `eta` lowers the threshold after each box kept.
+    """
+    scope = candidates.scope
+
+    def stepwise() -> list[Value]:
+        return [_step_by_step(candidates, threshold, pixel, eta, most)]
+
+    def standard() -> list[Value]:
+        boxes = candidates.boxes + np.array([0, 0, 1, 1]) if pixel else candidates.boxes
+        cap = min((limit for limit in (most, candidates.limit) if limit >= 0), default=2**31 - 1)
+        found = scope.NonMaxSuppression(boxes, candidates.scores, [cap], [threshold], [candidates.threshold])
+        image, label, position = (scope.Gather(found, column, axis=1) for column in range(3))
+        _, classes, count = scope.dims(candidates.scores)
+        # A box's fate depends only on better ones, so the limit on candidates can as well be applied afterwards.
+        return [candidates.within_limit((image * classes + label) * count + position)]
+
+    if (eta < 1 and threshold > 0.5) or not 0 < threshold <= 1 or candidates.boxes.dtype != FLOAT32:
+        return stepwise()[0]
+    return scope.branch(_has_odd_box(candidates, threshold, pixel), stepwise, standard)[0]
+
+
+def _has_odd_box(candidates: Candidates, threshold: float, pixel: int) -> Value:
+    """Whether ONNX's operator might judge some candidate otherwise than Paddle does.
+
+    They differ on boxes that have no area or are inside out. In pixels, Paddle also takes boxes less than a pixel
+    apart not to overlap; only for thin boxes off the pixel grid can that bring an overlap across the threshold.
+    """
+    scope = candidates.scope
+    low, high = geometry.halves(scope, candidates.boxes)
+    size = high - low
+    if pixel:
+        is_whole = scope.Equal(scope.Floor(low), low) & scope.Equal(scope.Floor(high), high)
+        is_plain = ~(size < 0) & (is_whole | (size > 1 / threshold - 1))
+    else:
+        is_plain = size > 0
+    is_odd = ~(scope.Gather(is_plain, 0, axis=2) & scope.Gather(is_plain, 1, axis=2))
+    is_candidate = scope.reduce("ReduceMax", candidates.scores, [1]) > candidates.threshold
+    return scope.reduce("ReduceSum", scope.cast(is_odd & is_candidate, INT32)) > 0
+
+
+def _step_by_step(candidates: Candidates, threshold: float, pixel: int, eta: float, most: int) -> Value:
+    """Each pass keeps the best box left in every group, and drops those that now overlap too much."""
+    scope, places = candidates.scope, candidates.in_order()
+    all_boxes, all_groups = candidates.boxes_at(places), candidates.groups(places)
+
+    def one_pass(_: Value, state: list[Value]) -> Step:
+        left, worst, allowed, kept = state
+        boxes, groups = scope.Gather(all_boxes, left), scope.Gather(all_groups, left)
+        before = scope.concat([scope.constant([-1]), scope.slice(groups, [0], [0], [-1])], 0)
+        is_best = groups > scope.assume(before, groups.dims)
+        best = seq.where(scope, is_best)
+        rivals = scope.Gather(scope.Gather(boxes, best), scope.CumSum(scope.cast(is_best, INT64), 0) - 1)
+        overlaps = geometry.overlap(scope, geometry.edges(scope, boxes), geometry.edges(scope, rivals), pixel)
+        overlaps = scope.squeeze(overlaps, [1])
+        if eta < 1:
+            allowed = scope.Where(allowed > 0.5, allowed * eta, allowed)
+            worst = scope.Max(worst, overlaps)
+        staying = seq.where(scope, ~is_best & (overlaps <= allowed) & ~(worst > allowed))
+        kept = scope.concat([kept, scope.Gather(left, best)], 0)
+        carried = [scope.Gather(left, staying), scope.Gather(worst, staying), allowed, kept]
+        return Step(carried, proceed=scope.Size(staying) > 0)
+
+    count, dtype = scope.dim(places, 0), all_boxes.dtype
+    start = [
+        seq.indices(scope, count),
+        scope.full([count], -np.inf, dtype),
+        scope.constant(np.float32(threshold), dtype),
+        scope.constant([], INT64),
+    ]
+    kept = scope.loop(one_pass, start, count=None if most < 0 else most, condition=scope.Size(places) > 0)[3]
+    return scope.Gather(places, seq.ranked(scope, kept, largest=False)[0])

@@ -1,0 +1,1 @@
+"""The operators of models that Paddle quantised."""
