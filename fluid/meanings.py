@@ -51,7 +51,7 @@ _CHANGES = {
     "swish": _Change((2, 5, 0), _CONSTANTS, _unusual(beta=1)),
     "strided_slice": _BACKWARDS,
     "set_value": _BACKWARDS,
-    "round": _Change((3, 0, 0), "later releases round halves to even"),
+    "round": _Change((3, 1, 0), "later releases round halves to even"),
     "bilinear_interp_v2": _Change((3, 0, 0), "releases sample a fractional scale differently", _scales_by_fraction),
 }
 

@@ -68,7 +68,7 @@ def _own_outputs(graph: Graph, passed_through: set[Value]) -> None:
             continue
         copy = Value(value.builder, value.dtype, value.shape, is_sequence=value.is_sequence)
         origins = value.node.origins if value.node else ()
-        if value.is_sequence:  # Identity takes no sequence before opset 14
+        if value.is_sequence:  # Identity would copy every element
             graph.nodes += _sequence_copy(value, copy)
         else:
             copy.node = Node("Identity", [value], {}, [copy], origins)
@@ -81,8 +81,6 @@ def _own_outputs(graph: Graph, passed_through: set[Value]) -> None:
 
 def _sequence_copy(sequence: Value, copy: Value) -> list[Node]:
     builder = sequence.builder
-    if builder.opset >= 14:
-        return [Node("Identity", [sequence], {}, [copy])]
     filler = builder.constant(0, sequence.dtype)
     longer = Value(builder, sequence.dtype, None, is_sequence=True)
     return [Node("SequenceInsert", [sequence, filler], {}, [longer]), Node("SequenceErase", [longer], {}, [copy])]

@@ -8,6 +8,7 @@ import numpy as np
 import paddle
 
 WIDTH = 8000  # a layer of 256 MB
+MOST_WEIGHTS = 50  # Paddle takes quadratic time to make parameters
 
 
 def resnet(folder):
@@ -25,8 +26,9 @@ def stack(folder, width, layers):
     paddle.enable_static()
     y = x = paddle.static.data("x", [None, width])
     bias = paddle.nn.initializer.Uniform(-0.1, 0.1)
-    for _ in range(layers):
-        y = paddle.tanh(paddle.nn.Linear(width, width, bias_attr=bias)(y)) + y
+    linears = [paddle.nn.Linear(width, width, bias_attr=bias) for _ in range(min(layers, MOST_WEIGHTS))]
+    for layer in range(layers):
+        y = paddle.tanh(linears[layer % MOST_WEIGHTS](y)) + y
     executor = paddle.static.Executor(paddle.CPUPlace())
     executor.run(paddle.static.default_startup_program())
     paddle.static.save_inference_model(str(folder / "model"), [x], [y], executor)

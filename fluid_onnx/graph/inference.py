@@ -173,6 +173,8 @@ def _slice(node: Node, symbols: Symbols) -> Partial | None:
             is_reversal = (start, step) == (-1, -1) and isinstance(end, int) and end <= -END
             bounds = (start, end, step)
             new[axis] = dim if is_reversal else None if None in bounds else symbols.derived("slice", dim, bounds)
+            if not is_reversal and start != 0:
+                new[axis] = symbols.counted(new[axis])
     return new
 
 

@@ -50,7 +50,7 @@ class OpsetBuilder(SizeBuilder):
             short[open_places.pop()] = -1
         # A -1 is undecided once a size beside it is 0, so it may stand only beside sizes that never are.
         others = [dim for dim, size in zip(dims, short, strict=True) if isinstance(dim, str) and size != -1]
-        if not open_places and (-1 not in short or -1 in sizes or not self.may_be_empty(others)):
+        if not open_places and (-1 not in short or sizes[short.index(-1)] == -1 or not self.may_be_empty(others)):
             result = self.Reshape(x, self.vector(short))
         else:
             literal = self.opset >= 14 and -1 not in sizes and None not in dims

@@ -41,9 +41,9 @@ class Symbols:
                 self._counted.add(self._derived[formula])
         return self._derived[formula]
 
-    def counted(self) -> str:
-        """A symbol for a size that the data decides, such as a count of detections: it may well be 0."""
-        symbol = self.fresh()
+    def counted(self, known: Dim | None = None) -> str:
+        """Mark a symbol, or a new one, as a size that may well be 0, such as a count of detections."""
+        symbol = known if isinstance(known, str) else self.fresh()
         self._counted.add(symbol)
         return symbol
 

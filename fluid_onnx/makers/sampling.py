@@ -25,7 +25,7 @@ def affine_grid_op(operator: Operator, scope: Scope) -> Value:
     return scope.reshape(scope.MatMul(points, scope.move_axis(theta, 1, 2)), [scope.dim(theta, 0), *sizes, count])
 
 
-@register("grid_sampler", limits="nearest in 3-D follows Paddle 3: the CPU kernel of 2.6 gives zeros")
+@register("grid_sampler", limits="nearest in 3-D follows Paddle 3.2: earlier CPU kernels give zeros")
 def grid_sampler_op(operator: Operator, scope: Scope) -> Value:
     x, grid = scope.inputs(operator, "X", "Grid")
     mode, padding = operator.attr("mode", "bilinear"), operator.attr("padding_mode", "zeros")
@@ -66,7 +66,7 @@ def _places(scope: Scope, coordinates: Value, size: Size, padding: str, corners:
 def _neighbours(scope: Scope, places: Value, mode: str) -> list[tuple[Value, Value]]:
     if mode == "nearest":
         whole = scope.Sign(places) * scope.Floor(scope.Abs(places) + 0.5)
-        return [(scope.Round(places) if scope.release >= (3, 3, 0) else whole, scope.constant(1, places.dtype))]
+        return [(scope.Round(places) if scope.release >= (3, 2, 0) else whole, scope.constant(1, places.dtype))]
     below = scope.Floor(places)
     return [(below, below + 1 - places), (below + 1, places - below)]
 

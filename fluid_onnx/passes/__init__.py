@@ -7,6 +7,7 @@ from collections import defaultdict
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.values import Model
 from fluid_onnx.passes import affine, branches, cpu, layout, patterns
+from fluid_onnx.passes.long_lists import chunk_long_lists
 from fluid_onnx.passes.loops import hoist_invariants
 from fluid_onnx.passes.prune import prune
 from fluid_onnx.passes.rewriter import Rewriter, Rule
@@ -25,6 +26,7 @@ def finish(model: Model, builder: ControlBuilder, *, optimize: bool, is_float32:
         hoist_invariants(model.graph)
         merge_equal_constants(model.graph)
         _apply(model, builder, cpu.RULES if is_float32 else [])  # this also shares nodes that have become equal
+    chunk_long_lists(model.graph, builder)
     unfold_copies(model.graph)
 
 
