@@ -78,12 +78,12 @@ def main():
         exported, convert = Path(folder, "lac.onnx"), Path(__file__).parents[2] / "convert.py"
         command = [sys.executable, convert, "--fluid_model", arguments.model, "--onnx_model", exported]
         subprocess.run(command, check=True, capture_output=True)
-        print("| Job | Words | onnxruntime | Fluid 1.8.5 | onnxruntime's memory | Fluid's memory | Tags that differ |")
-        print("| --- | ---: | ---: | ---: | ---: | ---: | ---: |")
+        print("| Job | Words | onnxruntime | Fluid 1.8.5 | onnxruntime's memory | Tags that differ |")
+        print("| --- | ---: | ---: | ---: | ---: | ---: |")
         for job, lengths in JOBS.items():
             ours = measured(sys.executable, "onnxruntime", exported, job)
             theirs = measured(arguments.python, "fluid", arguments.model, job)
-            figures = f"{ours[0]:,.1f} ms | {theirs[0]:,.1f} ms | {ours[1]:.0f} MB | {theirs[1]:.0f} MB"
+            figures = f"{ours[0]:,.1f} ms | {theirs[0]:,.1f} ms | {ours[1]:.0f} MB"
             print(f"| {job} | {sum(lengths):,} | {figures} | {np.not_equal(ours[2], theirs[2]).sum()} |", flush=True)
 
 

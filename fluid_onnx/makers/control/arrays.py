@@ -15,6 +15,7 @@ from fluid_onnx.makers.control.storage import Computed, Run, Store, columns_of, 
 from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value
 
 Part = Ragged | Run
+LONGEST_GAP = 256  # more unset elements than this are filled in at run time
 
 
 @dataclass(frozen=True, eq=False)
@@ -77,7 +78,7 @@ class TensorArray(Composite):
     def written(self, scope: Scope, index: Value, item: Ragged) -> TensorArray:
         """Where Paddle leaves a gap of unset elements, these are copies of the new one."""
         beyond, place = difference(index, self.length(scope)), self._known_place(scope, index)
-        if beyond is not None and beyond >= 0:
+        if beyond is not None and 0 <= beyond <= LONGEST_GAP:
             return TensorArray(self.parts + (item,) * (beyond + 1))
         if place is not None:
             return TensorArray((*self.parts[:place], item, *self.parts[place + 1 :]))

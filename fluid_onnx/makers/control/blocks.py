@@ -11,6 +11,7 @@ from fluid_onnx.makers.control.arrays import TensorArray
 from fluid_onnx.ops import Operator, Scope
 
 EMPTY = TensorArray()
+UNSET = Missing("it reads a variable that only a branch which never runs would set")
 # Lists of what a block reads, and settings of Paddle's executor.
 BOOKKEEPING = frozenset({"X", "Input", "parameters", "skip_eager_deletion_vars", "is_train", "has_states"})
 
@@ -20,7 +21,7 @@ def held(scope: Scope, name: str) -> Binding | None:
     found, declared = scope.variables.get(name), scope.program.variables.get(name)
     if found is None and declared:
         return scope.lookup(name) if declared.stored else EMPTY if declared.kind == "array" else None
-    return None if isinstance(found, Missing) else found
+    return None if found is UNSET else found
 
 
 def changed_outside(operator: Operator, scope: Scope) -> list[str]:

@@ -14,12 +14,10 @@ from fluid.program import Block
 from fluid_onnx.bindings import Binding, Composite, Missing, Ragged
 from fluid_onnx.graph.values import BOOL, Graph, Node
 from fluid_onnx.makers.control.arrays import TensorArray
-from fluid_onnx.makers.control.blocks import BOOKKEEPING, EMPTY, changed_outside, held, run_block
+from fluid_onnx.makers.control.blocks import BOOKKEEPING, EMPTY, UNSET, changed_outside, held, run_block
 from fluid_onnx.makers.control.forms import Form, as_binding, as_item, conformed, is_stand_in, is_unset
 from fluid_onnx.makers.control.storage import Store
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
-
-UNSET = Missing("it reads a variable that only a branch which never runs would set")
 
 
 class Fork:
@@ -53,7 +51,8 @@ class Fork:
         if isinstance(then, TensorArray) or isinstance(otherwise, TensorArray):
             return self._merge_arrays(*(each if isinstance(each, TensorArray) else EMPTY for each in (then, otherwise)))
         if isinstance(then, Composite | Missing) or isinstance(otherwise, Composite | Missing):
-            return Missing("it reads a variable that a branch sets to something other than a tensor")
+            other = Missing("it reads a variable that a branch sets to something other than a tensor")
+            return next((each for each in (then, otherwise) if isinstance(each, Missing)), other)
         items = [None if each is None or is_unset(each) else as_item(each) for each in (then, otherwise)]
         if items == [None, None]:
             return next(each for each in (then, otherwise) if each is not None)

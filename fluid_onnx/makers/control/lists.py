@@ -33,6 +33,11 @@ def _from_front(scope: Scope, array: TensorArray, index: Size) -> Value:
     return scope.Where(index < 0, array.length(scope) + index, index)
 
 
+def _index(operator: Operator, scope: Scope, array: TensorArray) -> Value:
+    index = scope.scalar(scope.input(operator, "I"), INT64)
+    return _from_front(scope, array, index) if index.is_const else index
+
+
 @register("create_array", ignores={"dtype"})
 def create_array_op(operator: Operator, scope: Scope) -> TensorArray:
     return EMPTY
@@ -52,8 +57,8 @@ def lod_array_length_op(operator: Operator, scope: Scope) -> Value:
 @register("write_to_array")
 def write_to_array_op(operator: Operator, scope: Scope) -> TensorArray:
     array = settled(held(scope, operator.outputs["Out"][0]))
-    index = scope.scalar(scope.input(operator, "I"), INT64)
-    return (array if isinstance(array, TensorArray) else EMPTY).written(scope, index, item_input(operator, scope))
+    array = array if isinstance(array, TensorArray) else EMPTY
+    return array.written(scope, _index(operator, scope, array), item_input(operator, scope))
 
 
 def _read(operator: Operator, scope: Scope, array: TensorArray, index: Value) -> Ragged:
@@ -67,7 +72,8 @@ def _read(operator: Operator, scope: Scope, array: TensorArray, index: Value) ->
 
 @register("read_from_array", ignores={"X_W"})
 def read_from_array_op(operator: Operator, scope: Scope) -> Ragged:
-    return _read(operator, scope, array_input(operator, scope), scope.scalar(scope.input(operator, "I"), INT64))
+    array = array_input(operator, scope)
+    return _read(operator, scope, array, _index(operator, scope, array))
 
 
 @register("array_pop")

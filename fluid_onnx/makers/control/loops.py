@@ -5,7 +5,7 @@ from __future__ import annotations
 from itertools import islice
 
 from fluid.program import Block
-from fluid_onnx.bindings import Binding, Ragged
+from fluid_onnx.bindings import Binding, Missing, Ragged
 from fluid_onnx.graph.control import Step
 from fluid_onnx.makers.control.blocks import BOOKKEEPING, changed_outside, held, run_block
 from fluid_onnx.makers.control.branches import as_result, settled
@@ -42,6 +42,9 @@ class _While:
         entered = [c.enter(scope, index, iter(state)) for c, state in zip(self.carriers, states, strict=True)]
         given = {name: binding for name, binding in zip(self.starts, entered, strict=True) if binding is not None}
         proceed, *after = map(settled, run_block(scope, self.block, given, self.ends))
+        for missing in (*entered, *after):
+            if isinstance(missing, Missing):
+                raise UnsupportedError(missing.reason)
         revised = [c.revised(scope, *pair) for c, *pair in zip(self.carriers, entered, after, strict=True)]
         if revised != self.carriers:
             raise RetryError(dict(zip(self.carriers, revised, strict=True)))
