@@ -28,8 +28,7 @@ def explain_failure(
     if error.stage == "hang":
         return ValidationError(f"{runtime.name} hung on {file.name} with {shapes}: {error}. Raise --timeout to wait.")
     what = {"load": "cannot load", "crash": "crashed on"}.get(error.stage, "cannot run")
-    cause = " ".join(_SOURCE_LOCATION.sub("", str(error)).split())[:_MESSAGE_LENGTH]
-    lines = [f"{runtime.name} {runtime.version()} {what} {file.name} with {shapes}: {cause}"]
+    lines = [f"{runtime.name} {runtime.version()} {what} {file.name} with {shapes}: {plain_cause(error)}"]
     position = first_failing_node(runtime, file, feed)
     if position is not None:
         node = file.model.graph.node[position]
@@ -48,6 +47,11 @@ def explain_failure(
         elif runtime.name != "onnxruntime" and position is not None and _computes_sizes(file, position):
             lines.append(f"The node depends on sizes that fixed shapes would fold away. Try converting with: {flags}")
     return ValidationError("\n".join(lines))
+
+
+def plain_cause(error: WorkerError) -> str:
+    """A runtime's message on one line, without the places in its own source."""
+    return " ".join(_SOURCE_LOCATION.sub("", str(error)).split())[:_MESSAGE_LENGTH]
 
 
 def first_failing_node(runtime: Runtime, file: OnnxFile, feed: Mapping[str, np.ndarray]) -> int | None:
