@@ -61,10 +61,10 @@ def _failure(
     for value, others in (
         (2 * tried.saved, 1),
         (2 * tried.saved, 2),
-        (max(tried.saved // 2, 1), 1),
+        (tried.saved // 2 or 1, 1),
         (tried.saved + 1, 1),
     ):
-        if value == tried.saved:
+        if value in (tried.saved, 1):  # 1 proves nothing: it broadcasts
             continue
         trial: dict[str, list[Dim]] = {name: list(dims) for name, dims in shapes.items()}
         for size in freed:

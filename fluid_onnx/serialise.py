@@ -60,8 +60,9 @@ def _check(proto: onnx.ModelProto, weights: dict[str, Value]) -> None:
 
 def _fill_graph(proto: onnx.GraphProto, graph: Graph, name: str, names: Names, opset: int) -> None:
     proto.name = name
-    outputs = set(graph.outputs)
-    inner = [value for node in graph.nodes for value in node.outputs if value not in outputs]
+    # Given the shape of a result that nothing reads, onnxruntime 1.16 corrupts memory from the second run on.
+    described = set(graph.reads()).difference(graph.outputs)
+    inner = [value for node in graph.nodes for value in node.outputs if value in described]
     for field, values in ((proto.input, graph.inputs), (proto.output, graph.outputs), (proto.value_info, inner)):
         for value in values:
             fill_type(field.add(name=names.values[value]).type, value)

@@ -1,5 +1,6 @@
 """Save a model for the benchmarks, under Paddle 2.6 or 3: make_model.py resnet|wide|deep SIZE FOLDER."""
 
+import json
 import sys
 import zlib  # noqa: F401  (before Paddle 2.6, whose own copy breaks NumPy's)
 from pathlib import Path
@@ -8,7 +9,7 @@ import numpy as np
 import paddle
 
 WIDTH = 8000  # a layer of 256 MB
-MOST_WEIGHTS = 50  # Paddle takes quadratic time to make parameters
+REPEATED_LAYERS = 50
 
 
 def resnet(folder):
@@ -26,9 +27,8 @@ def stack(folder, width, layers):
     paddle.enable_static()
     y = x = paddle.static.data("x", [None, width])
     bias = paddle.nn.initializer.Uniform(-0.1, 0.1)
-    linears = [paddle.nn.Linear(width, width, bias_attr=bias) for _ in range(min(layers, MOST_WEIGHTS))]
-    for layer in range(layers):
-        y = paddle.tanh(linears[layer % MOST_WEIGHTS](y)) + y
+    for _ in range(layers):
+        y = paddle.tanh(paddle.nn.Linear(width, width, bias_attr=bias)(y)) + y
     executor = paddle.static.Executor(paddle.CPUPlace())
     executor.run(paddle.static.default_startup_program())
     paddle.static.save_inference_model(str(folder / "model"), [x], [y], executor)
@@ -36,9 +36,33 @@ def stack(folder, width, layers):
     np.savez(folder / "reference.npz", x=sample, y=executor.run(feed={"x": sample}, fetch_list=[y])[0])
 
 
+def deep(folder, operators):
+    """Paddle takes quadratic time to build a program, so a short one is repeated in its file."""
+    stack(folder, 8, min(REPEATED_LAYERS, operators // 4))
+    (folder / "reference.npz").unlink()
+    document = json.loads((folder / "model.json").read_text())
+    block = document["program"]["regions"][0]["blocks"][0]
+    head = [op for op in block["ops"] if op["#"] in ("p", "1.data")]
+    body = [op for op in block["ops"] if op["#"] in ("1.matmul", "1.add", "1.tanh")]
+    tail = [op for op in block["ops"] if op not in head and op not in body]
+    first, last = body[0]["I"][0]["%"], body[-1]["O"][0]["%"]
+    made, numbers, repeated = [op["O"][0]["%"] for op in body], {}, []
+    for repeat in range(1, operators // len(body) + 1):
+        numbers = {first: numbers.get(last, first), **{number: number + repeat * 1000 for number in made}}
+        repeated += [renumbered(op, numbers) for op in body]
+    block["ops"] = [*head, *repeated, *(renumbered(op, numbers) for op in tail)]
+    (folder / "model.json").write_text(json.dumps(document))
+
+
+def renumbered(op, numbers):
+    return {**op, **{side: [{**v, "%": numbers.get(v["%"], v["%"])} for v in op[side]] for side in "IO"}}
+
+
 if __name__ == "__main__":
     kind, size, target = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])
     if kind == "resnet":
         resnet(target)
+    elif kind == "deep":
+        deep(target, size)
     else:
-        stack(target, *((WIDTH, size) if kind == "wide" else (8, size // 4)))
+        stack(target, WIDTH, size)

@@ -88,6 +88,8 @@ class Builder:
         attrs = {name: attr for name, attr in attrs.items() if attr is not None}
         if op_type == "Cast":
             attrs["to"] = DTYPES[attrs["to"]] if isinstance(attrs["to"], int) else np.dtype(attrs["to"])
+            if isinstance(inputs[0], Value) and inputs[0].dtype == attrs["to"]:  # the commonest node of all
+                return [inputs[0]]
         schema = schema_for(op_type, self.opset, set(attrs))
         values = self._typed(op_type, schema, inputs)
         while values and values[-1] is None:

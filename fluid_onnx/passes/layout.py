@@ -66,6 +66,19 @@ def past_reshape(node: Node, rewriter: Rewriter) -> Value | None:
     return builder.node(move.op_type, [inner, *move.inputs[1:]], **move.attrs)[0]
 
 
+def pad_past_squeeze(node: Node, rewriter: Rewriter) -> Value | None:
+    """Paddle runs 1-D convolutions as 2-D ones, and pads between them in 1-D."""
+    builder, squeeze = rewriter.builder, rewriter.sole(node.input(0), "Squeeze")
+    axes, pads = squeeze.integers("axes", 1) if squeeze else None, node.integers("pads", 1)
+    if squeeze is None or not axes or pads is None or len(node.inputs) > 3:
+        return None
+    before, after = pads[: len(pads) // 2], pads[len(pads) // 2 :]
+    for axis in sorted(axes):
+        before.insert(axis, 0)
+        after.insert(axis, 0)
+    return builder.squeeze(builder.Pad(squeeze.input(0), before + after, node.optional(2), **node.attrs), axes)
+
+
 def _as_one_reshape(source: Value, result: Value, rewriter: Rewriter) -> Value | None:
     """`result` from `source`, which has the same elements in the same order, in a node with constant inputs."""
     builder, old, new = rewriter.builder, source.shape, result.shape
@@ -159,6 +172,7 @@ RULES: list[tuple[tuple[str, ...], Rule]] = [
     (ELEMENTWISE, past_transpose),
     ((*ELEMENTWISE, "BatchNormalization"), past_reshape),
     ((*RESHAPES, "Transpose"), merged_reshapes),
+    (("Pad",), pad_past_squeeze),
     (("Slice",), merged_slices),
     (("Concat",), merged_concats),
 ]
