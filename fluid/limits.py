@@ -6,6 +6,7 @@ import math
 from collections.abc import Sequence
 
 from fluid.errors import ModelError
+from fluid.program import Operator
 
 MAX_PROGRAM_BYTES = 512 * 2**20
 MAX_OPERATORS = 1_000_000
@@ -14,6 +15,12 @@ MAX_NESTING = 32  # loops and branches inside one another
 MAX_RANK = 16
 MAX_ELEMENTS = 2**40  # of an input or a parameter
 MAX_LOD_LEVELS = 8
+# Attributes that count something which a conversion builds one by one.
+MAX_COUNTS = {
+    **dict.fromkeys(("groups", "channel_num"), 2**16),
+    **dict.fromkeys(("num_layers", "power_iters", "n", "topks"), 2**10),
+    **dict.fromkeys(("kernel_sizes", "kernels", "contextLength", "contextStart", "win_size"), 2**10),
+}
 
 
 class DamageError(ModelError):
@@ -47,3 +54,11 @@ def check_size(name: str, shape: Sequence[int]) -> None:
 def check_lod_level(name: str, level: int) -> None:
     if not 0 <= level <= MAX_LOD_LEVELS:
         raise LimitError(f"{name!r} has {level} levels of sequences, and the limit is {MAX_LOD_LEVELS}")
+
+
+def check_attributes(operator: Operator) -> None:
+    for name in operator.attrs.keys() & MAX_COUNTS.keys():
+        value = operator.attrs[name]
+        for count in value if isinstance(value, list) else [value]:
+            if isinstance(count, int) and abs(count) > MAX_COUNTS[name]:
+                raise LimitError(f"{operator.saved_type!r} has {name}={count}, past the limit of {MAX_COUNTS[name]:,}")

@@ -44,6 +44,8 @@ def _load(files: ModelFiles) -> Program:
         draft = (read_pir if file_format == "pir" else read_desc)(path.read_bytes())
         _check_is_for_inference(draft, path)
         _check_declarations(draft, path)
+        for operator in draft.block.walk():
+            limits.check_attributes(operator)
     except LimitError as error:
         raise ModelError(
             f"{path}: {error}. If the model is not really so large, the file is damaged. {FETCH_AGAIN}"

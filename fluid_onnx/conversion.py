@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 
 from fluid.load import load_program
@@ -70,25 +71,26 @@ def convert(
     model, notes = converted.model, []
     if converted.opset_reason:
         notes.append(f"The opset is {model.opset}, not {DEFAULT_OPSET}, because {converted.opset_reason} needs it.")
-    passes.finish(model, converted.scope, optimize=optimize, is_float32=not (fp16 or int8))
-    if fp16:
-        from fluid_onnx.passes.half import to_half_precision
+    with _blaming(program):
+        passes.finish(model, converted.scope, optimize=optimize, is_float32=not (fp16 or int8))
+        if fp16:
+            from fluid_onnx.passes.half import to_half_precision
 
-        to_half_precision(model, converted.scope)
-    _label(model, rename or {}, metadata or {}, "fp16" if fp16 else "int8" if int8 else None)
-    skeleton = serialise(model)
-    parameters, nodes = count_parameter_bytes(converted), sum(1 for _ in model.graph.walk())
-    is_pair = bool(external_data) or needs_external_data(skeleton)
-    if int8:
-        from fluid_onnx.int8 import write_quantised
+            to_half_precision(model, converted.scope)
+        _label(model, rename or {}, metadata or {}, "fp16" if fp16 else "int8" if int8 else None)
+        skeleton = serialise(model)
+        parameters, nodes = count_parameter_bytes(converted), sum(1 for _ in model.graph.walk())
+        is_pair = bool(external_data) or needs_external_data(skeleton)
+        if int8:
+            from fluid_onnx.int8 import write_quantised
 
-        report = write_quantised(skeleton, program, path, data_path if is_pair else None, calibration, keep_float)
-        parameters, nodes = report.adjusted(parameters), report.nodes
-        notes += report.lines
-    elif is_pair:
-        write_with_external_data(skeleton, path, data_path)
-    else:
-        write_single_file(skeleton, path)
+            report = write_quantised(skeleton, program, path, data_path if is_pair else None, calibration, keep_float)
+            parameters, nodes = report.adjusted(parameters), report.nodes
+            notes += report.lines
+        elif is_pair:
+            write_with_external_data(skeleton, path, data_path)
+        else:
+            write_single_file(skeleton, path)
     if is_pair:
         notes.append(f"The weights are in {data_path}. The two files belong together: keep them in one folder.")
     return ConversionResult(
@@ -136,6 +138,20 @@ def _build(program: Program, cut: Cut, opset: int | None, shapes: Shapes, idle_m
         )
     check_freed_sizes(program, cut, shapes, converted)
     return converted
+
+
+@contextmanager
+def _blaming(program: Program) -> Iterator[None]:
+    """Folded weights are computed late, so a damaged model can still fail after its operators have converted."""
+    try:
+        yield
+    except UnsupportedError as error:
+        raise UnsupportedError(f"{program.path}: {error}") from error
+    except (ArithmeticError, LookupError, TypeError, ValueError) as error:
+        raise UnsupportedError(
+            f"{program.path}: its graph could not be finished ({type(error).__name__}: {error}). "
+            "If Paddle runs this model, try --no_optimize, and please report it."
+        ) from error
 
 
 def _check_options(opset: int | None, fp16: bool, int8: bool, calibration: PathLike | None, keep_float: int) -> None:

@@ -118,6 +118,11 @@ def test_refusals_name_the_operator_and_the_reason(tmp_path, earlier, step, reas
         fluid_onnx.convert(linear_model(tmp_path, step), earlier)
 
 
+def test_a_count_past_its_limit_is_refused_before_it_is_built(tmp_path, earlier):
+    with pytest.raises(fluid_onnx.ModelError, match="groups=1073741824, past the limit of 65,536"):
+        fluid_onnx.convert(linear_model(tmp_path, ("group_norm", {"groups": 2**30})), earlier)
+
+
 def test_an_input_that_no_maker_reads_is_refused(tmp_path, earlier):
     message = linear_desc()
     message.blocks[0].ops[1].inputs.add(parameter="Mask", arguments=["b"])

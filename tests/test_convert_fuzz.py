@@ -33,7 +33,7 @@ def mutate_desc(data, draw):
     op, var = draw.choice(block.ops), draw.choice(message.blocks[0].vars)
     slots, way = [*op.inputs, *op.outputs], draw.randrange(8)
     if way == 0:
-        op.type = type(op.type)(draw.choice(sorted(node_maker)).encode(), *[] if isinstance(op.type, bytes) else ["utf-8"])
+        op.type = draw.choice(sorted(node_maker))
     elif way == 1 and slots:
         draw.choice(slots).arguments[:] = [var.name] * draw.choice([0, 1, 1, 1, 2])
     elif way == 2:
@@ -44,13 +44,17 @@ def mutate_desc(data, draw):
         attr.i, attr.l, attr.f = draw.choice(ODD_INTEGERS), draw.choice(ODD_INTEGERS), draw.choice(ODD_FLOATS)
         attr.b = not attr.b
         for values in (attr.ints, attr.longs):
-            values[:] = [draw.choice([v, v, *ODD_INTEGERS]) for v in [*values, 1][: len(values) + draw.choice([0, 0, 1, -1])]]
+            values[:] = [
+                draw.choice([v, v, *ODD_INTEGERS]) for v in [*values, 1][: len(values) + draw.choice([0, 0, 1, -1])]
+            ]
     return message.SerializeToString()
 
 
 def save_some_model(release, draw, folder):
     """Return the program file of one of the operator cases."""
-    families = sorted(path.stem for path in recording_path("2.6.2" if release == "3" else release, "x").parent.iterdir())
+    families = sorted(
+        path.stem for path in recording_path("2.6.2" if release == "3" else release, "x").parent.iterdir()
+    )
     family = draw.choice(families)
     if release == "3":
         cases = [case for case in load_family("modern", family).values() if not case.jit and case.only != "2.6"]
@@ -94,5 +98,7 @@ def convert_or_refuse(program, target):
 @pytest.mark.parametrize("release", ["1.8.5", "2.6.2", "3"])
 def test_mutated_models(tmp_path, release):
     each = -(-ROUNDS // 3 // MUTANTS_A_MODEL) * MUTANTS_A_MODEL
-    outcomes = {convert_or_refuse(program, tmp_path / "out.onnx") for program in mutants(release, each, tmp_path / "model")}
+    outcomes = {
+        convert_or_refuse(program, tmp_path / "out.onnx") for program in mutants(release, each, tmp_path / "model")
+    }
     assert outcomes == {True, False}
