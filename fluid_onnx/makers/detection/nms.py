@@ -159,8 +159,10 @@ def _decays(operator: Operator, candidates: Candidates, places: Value) -> Value:
     edges = [scope.squeeze(edge, [1]) for edge in geometry.edges(scope, candidates.boxes_at(places))]
     dtype, numbers = edges[0].dtype, seq.indices(scope, count)
     areas = scope.Max(geometry.area(scope, edges, pixel), np.finfo(dtype).tiny)  # so that no overlap is 0 / 0
+    ranks = scope.cast(numbers, INT32)
     is_first = groups > scope.slice(scope.concat([scope.constant([-1]), groups], 0), [0], [0], [-1])
     firsts = scope.Gather(seq.where(scope, is_first), scope.CumSum(scope.cast(is_first, INT64), 0) - 1)
+    floors = scope.cast(firsts, INT32) - 1
 
     def one_block(number: Value, state: list[Value]) -> Step:
         start = scope.reshape(number, [1]) * BLOCK
@@ -174,8 +176,7 @@ def _decays(operator: Operator, candidates: Candidates, places: Value) -> Value:
 
         a, b = [own(edge) for edge in edges], [others(edge) for edge in edges]
         width, height = geometry.shared_sides(scope, a, b)
-        rivals = others(scope.cast(numbers, INT32))
-        is_rival = (rivals < own(scope.cast(numbers, INT32))) & ~(rivals < own(scope.cast(firsts, INT32)))
+        is_rival = (others(ranks) < own(ranks)) & (others(ranks) > own(floors))
         shared = (width + pixel) * (height + pixel) * scope.cast(is_rival & ~geometry.apart(a, b), dtype)
         overlaps = shared / (own(areas) + others(areas) - shared)
         worst = scope.concat([state[0], scope.reduce("ReduceMax", overlaps, [1])], 0)

@@ -35,11 +35,11 @@ def generate_proposals_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     if pixel:
         is_fit &= low + (high - low + 1) * 0.5 <= scope.Gather(info, [1, 0], axis=2)
     is_fit = scope.Gather(is_fit, 0, axis=2) & scope.Gather(is_fit, 1, axis=2)
-    # An image without any proposal gets one of zeros.
-    is_bare = scope.reduce("ReduceSum", scope.cast(is_fit, INT32), [1], True) < 1
-    is_stand_in = is_bare & scope.Equal(seq.indices(scope, scope.dim(scores, 1)), 0)
-    scores = scope.Where(is_fit, scores, scope.Where(is_stand_in, scope.constant(0, scores.dtype), -np.inf))
-    boxes = boxes * scope.unsqueeze(scope.cast(~is_bare, boxes.dtype), [2])
+    scores = scope.Where(is_fit, scores, -np.inf)
+    if scope.release >= (2, 0, 0):  # an image without any proposal gets one of zeros
+        is_bare = scope.reduce("ReduceSum", scope.cast(is_fit, INT32), [1], True) < 1
+        scores = scope.Where(is_bare & scope.Equal(seq.indices(scope, scope.dim(scores, 1)), 0), 0, scores)
+        boxes *= scope.unsqueeze(scope.cast(~is_bare, boxes.dtype), [2])
 
     candidates = Candidates(scope, boxes, scope.unsqueeze(scores, [1]))
     threshold, eta, most = operator.attr("nms_thresh"), operator.attr("eta"), operator.attr("post_nms_topN")

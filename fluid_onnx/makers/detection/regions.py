@@ -2,14 +2,28 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
+from functools import partial
+from typing import NamedTuple
+
 import numpy as np
 
 from fluid_onnx.bindings import Ragged
+from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.values import FLOAT64, INT64
 from fluid_onnx.makers.detection import geometry
 from fluid_onnx.makers.detection.batches import image_offsets
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, Value, register
+
+
+class _Span(NamedTuple):
+    """One axis of one region, in the map's pixels."""
+
+    start: Value
+    size: Value
+    first: Value  # where the window that was cut out for it begins
+    limit: Value  # the map's size
 
 
 def _arguments(operator: Operator, scope: Scope) -> tuple[Value, Value, Value, int, int, float]:
@@ -24,42 +38,79 @@ def _arguments(operator: Operator, scope: Scope) -> tuple[Value, Value, Value, i
 def roi_align_op(operator: Operator, scope: Scope) -> Ragged:
     x, regions, images, height, width, scale = _arguments(operator, scope)
     samples, is_aligned = max(operator.attr("sampling_ratio"), 0), operator.attr("aligned")
-    if is_aligned and scope.opset < 16:
-        pooled = _bin_by_bin(scope, x, regions * scale - 0.5, images, height, width, samples)
+    if not _has_kernel(scope, x) or (is_aligned and scope.opset < 16):
+        low, high = geometry.halves(scope, regions * scale - (0.5 if is_aligned else 0))
+        size = high - low if is_aligned else scope.Max(high - low, 1)
+        pooled = _region_by_region(scope, x, images, low, size, (height, width), partial(_averaged, samples=samples))
     else:
         mode = None if scope.opset < 16 else "half_pixel" if is_aligned else "output_half_pixel"
         sizes = {"output_height": height, "output_width": width, "sampling_ratio": samples}
         pooled = scope.RoiAlign(x, regions, images, spatial_scale=scale, coordinate_transformation_mode=mode, **sizes)
-    return Ragged(scope.assume(pooled, [regions.dims[0], x.dims[1], height, width]), scope.lod(operator, "ROIs"))
-
-
-def _bin_by_bin(scope: Scope, x: Value, regions: Value, images: Value, height: int, width: int, samples: int) -> Value:
-    """Early RoiAlign widens a region to one pixel, from its corner. So make each bin a region, widened evenly.
-
-    With a fixed number of samples, each sample is a bin of its own, and they are averaged afterwards.
-    """
-    parts, count = max(samples, 1), scope.dim(regions, 0)
-    rows, columns = height * parts, width * parts
-    low, high = geometry.halves(scope, scope.unsqueeze(regions, [1]))
-    size = (high - low) / np.array([columns, rows])
-    starts = low + size * np.array([(column, row) for row, column in np.ndindex(rows, columns)])
-    is_point = size < (np.inf if samples else 1)
-    ends = starts + size
-    ends -= scope.Relu(ends - starts - scope.Ceil(size)) * 2  # rounding must not add a sample
-    around = starts + size * 0.5 - 0.5
-    bins = scope.concat([scope.Where(is_point, around, starts), scope.Where(is_point, around, ends)], 2)
-    images = seq.flat(scope, scope.expand(seq.column(scope, images), [count, rows * columns]))
-    pooled = scope.RoiAlign(x, scope.Flatten(bins, axis=2), images)
-    pooled = scope.reshape(pooled, [-1, height, parts, width, parts, scope.dim(x, 1)])
-    pooled = scope.reduce("ReduceMean", pooled, [2, 4]) if parts > 1 else scope.squeeze(pooled, [2, 4])
-    return scope.move_axis(pooled, 3, 1)
+    return Ragged(scope.assume(pooled, [regions.dims[0], x.dims[1], height, width]), ())
 
 
 @register("roi_pool", limits="the output Argmax is refused")
 def roi_pool_op(operator: Operator, scope: Scope) -> Ragged:
     x, regions, images, height, width, scale = _arguments(operator, scope)
-    numbered = scope.concat([seq.column(scope, scope.cast(images, regions.dtype)), regions], 1)
-    return Ragged(scope.MaxRoiPool(x, numbered, pooled_shape=[height, width], spatial_scale=scale), ())
+    if _has_kernel(scope, x):
+        numbered = scope.concat([seq.column(scope, scope.cast(images, regions.dtype)), regions], 1)
+        return Ragged(scope.MaxRoiPool(x, numbered, pooled_shape=[height, width], spatial_scale=scale), ())
+    low, high = geometry.halves(scope, _rounded(scope, regions * scale))
+    return Ragged(_region_by_region(scope, x, images, low, scope.Max(high - low + 1, 1), (height, width), _largest), ())
+
+
+def _has_kernel(scope: Scope, x: Value) -> bool:
+    """onnxruntime has neither RoiAlign nor MaxRoiPool from opset 22."""
+    return scope.opset < 22 and x.dtype != FLOAT64
+
+
+def _rounded(scope: Scope, x: Value) -> Value:
+    return scope.Sign(x) * scope.Floor(scope.Abs(x) + 0.5)
+
+
+def _region_by_region(
+    scope: Scope, x: Value, images: Value, low: Value, size: Value, bins: tuple[int, int], pool: Callable[..., Value]
+) -> Value:
+    """Cut out the pixels near each region, and `pool` them along one axis and then the other."""
+    limit = scope.cast(scope.vector(scope.dims(x)[:1:-1]), x.dtype)
+    first = scope.Relu(scope.Min(scope.Floor(scope.Min(low, low + size)), limit - 1))
+    last = scope.Relu(scope.Min(scope.Ceil(scope.Max(low, low + size)), limit - 1))
+    starts = scope.concat([seq.column(scope, images), scope.cast(first, INT64)], 1)
+    ends = scope.concat([seq.column(scope, images), scope.cast(last, INT64)], 1) + 1
+    facts = scope.stack([low, size, first, scope.expand(limit, scope.dims(low))], 2)
+
+    def one_region(number: Value, _: list[Value]) -> Step:
+        window = scope.Slice(x, scope.Gather(starts, number), scope.Gather(ends, number), [0, 3, 2])
+        window = scope.squeeze(scope.assume(window, [1, x.dims[1], None, None]), [0])
+        for column, count in ((0, bins[1]), (1, bins[0])):
+            span = _Span(*scope.split(scope.Gather(scope.Gather(facts, number), column), [1] * 4, 0))
+            window = scope.transpose(pool(scope, window, span, count), [0, 2, 1])
+        return Step([], [scope.assume(window, [x.dims[1], *bins])])
+
+    return scope.loop(one_region, [], count=scope.dim(low, 0))[0]
+
+
+def _averaged(scope: Scope, window: Value, span: _Span, bins: int, samples: int) -> Value:
+    """The mean of evenly spread, linearly interpolated samples in each bin of the last axis."""
+    dtype, step = window.dtype, span.size / bins
+    count = scope.constant([samples], dtype) if samples else scope.Max(scope.Ceil(step), 1)
+    within = (scope.cast(scope.range(0, scope.cast(count, INT64)), dtype) + 0.5) / count
+    places = scope.unsqueeze(span.start + step * (seq.column(scope, within) + np.arange(bins)), [1])
+    shares = scope.cast(~((places < -1) | (places > span.limit)), dtype) / count
+    places = scope.Relu(scope.Min(places, span.limit - 1)) - span.first
+    pixels = seq.column(scope, scope.cast(seq.indices(scope, scope.dim(window, 2)), dtype))
+    return scope.MatMul(window, scope.reduce("ReduceSum", scope.Relu(1 - scope.Abs(places - pixels)) * shares, [0]))
+
+
+def _largest(scope: Scope, window: Value, span: _Span, bins: int) -> Value:
+    """The maximum of each bin of the last axis, or 0 for a bin outside the map."""
+    step, numbers = span.size / bins, np.arange(bins).reshape(-1, 1)
+    bounds = (scope.Floor(step * numbers), scope.Ceil(step * (numbers + 1)))
+    starts, ends = (scope.Relu(scope.Min(bound + span.start, span.limit)) - span.first for bound in bounds)
+    longest = scope.Max(scope.reduce("ReduceMax", ends - starts), 1)
+    places = starts + scope.cast(scope.range(0, scope.cast(longest, INT64)), window.dtype)
+    pixels = scope.Gather(window, scope.cast(scope.Relu(scope.Min(places, ends - 1)), INT64), axis=2)
+    return scope.Where(scope.squeeze(ends > starts, [1]), scope.reduce("ReduceMax", pixels, [3]), 0)
 
 
 @register("psroi_pool")
@@ -67,7 +118,7 @@ def psroi_pool_op(operator: Operator, scope: Scope) -> Ragged:
     """Each bin averages channels of its own. The sums come from a table of running totals."""
     x, regions, images, height, width, scale = _arguments(operator, scope)
     channels, (batch, _, rows, columns) = operator.attr("output_channels"), scope.dims(x)
-    whole = scope.Sign(regions) * scope.Floor(scope.Abs(regions) + 0.5)
+    whole = _rounded(scope, regions)
     low, high = geometry.halves(scope, scope.unsqueeze((whole + np.array([0, 0, 1, 1])) * scale, [1]))
     size = scope.Max(high - low, 0.1) / np.array([width, height])
     bins = np.array([(column, row) for row, column in np.ndindex(height, width)])

@@ -11,9 +11,9 @@ import numpy as np
 
 from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.opsets import TO_END
-from fluid_onnx.graph.values import FLOAT32, INT32, INT64
+from fluid_onnx.graph.values import FLOAT32, INT64
 from fluid_onnx.makers.detection import geometry
-from fluid_onnx.makers.detection.batches import order_of, top
+from fluid_onnx.makers.detection.batches import order_of
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Scope, Value
 
@@ -64,9 +64,10 @@ class Candidates:
         if self.limit == 0:
             return scope.slice(places, [0], [0], [0])
         rows = scope.Flatten(self.scores, axis=2)
-        is_crowded = scope.reduce("ReduceSum", scope.cast(rows > self.threshold, INT32), [1]) > self.limit
+        is_crowded = scope.reduce("ReduceSum", scope.cast(rows > self.threshold, FLOAT32), [1]) > self.limit
         crowded = seq.with_spare_row(scope, seq.where(scope, is_crowded))  # TopK must not be given no rows
-        best = top(scope, scope.Gather(rows, crowded), self.limit)
+        depth = scope.Where(scope.Size(crowded) > 1, scope.vector([scope.minimum(scope.dim(rows, 1), self.limit)]), 1)
+        best = scope.node("TopK", [scope.Gather(rows, crowded), depth], 2, axis=1)
         groups = self.groups(places)
         row = scope.Gather(scope.CumSum(scope.cast(is_crowded, INT64), 0) - 1, groups)
         last, position = (scope.Gather(seq.flat(scope, scope.slice(x, [1], [-1], [TO_END])), row) for x in best)
@@ -85,37 +86,36 @@ def survivors(candidates: Candidates, threshold: float, *, pixel: int, eta: floa
     def stepwise() -> list[Value]:
         return [_step_by_step(candidates, threshold, pixel, eta, most)]
 
-    def standard() -> list[Value]:
-        boxes = candidates.boxes + np.array([0, 0, 1, 1]) if pixel else candidates.boxes
-        cap = min((limit for limit in (most, candidates.limit) if limit >= 0), default=2**31 - 1)
-        found = scope.NonMaxSuppression(boxes, candidates.scores, [cap], [threshold], [candidates.threshold])
-        image, label, position = (scope.Gather(found, column, axis=1) for column in range(3))
-        _, classes, count = scope.dims(candidates.scores)
-        # A box's fate depends only on better ones, so the limit on candidates can as well be applied afterwards.
-        return [candidates.within_limit((image * classes + label) * count + position)]
-
     if (eta < 1 and threshold > 0.5) or not 0 < threshold <= 1 or candidates.boxes.dtype != FLOAT32:
         return stepwise()[0]
-    return scope.branch(_has_odd_box(candidates, threshold, pixel), stepwise, standard)[0]
+    # Odd boxes are shrunk to nothing, so any that could matter is among those found.
+    edges = scope.split(scope.transpose(candidates.boxes, [0, 2, 1]), [2, 2], 1)
+    is_plain = _is_plain(scope, *edges, threshold=threshold, pixel=pixel)
+    boxes = scope.transpose(scope.concat([edges[0], edges[1] + pixel], 1) * scope.cast(is_plain, FLOAT32), [0, 2, 1])
+    cap = min((limit for limit in (most, candidates.limit) if limit >= 0), default=2**31 - 1)
+    found = scope.NonMaxSuppression(boxes, candidates.scores, [cap], [threshold], [candidates.threshold])
+    image, label, position = (scope.Gather(found, column, axis=1) for column in range(3))
+    _, classes, count = scope.dims(candidates.scores)
+    # A box's fate depends only on better ones, so the limit on candidates can as well be applied afterwards.
+    places = candidates.within_limit((image * classes + label) * count + position)
+    odd = seq.where(scope, ~scope.Gather(seq.flat(scope, is_plain), candidates.box_rows(places)))
+    return scope.branch(scope.Size(odd) > 0, stepwise, lambda: [places])[0]
 
 
-def _has_odd_box(candidates: Candidates, threshold: float, pixel: int) -> Value:
-    """Whether ONNX's operator might judge some candidate otherwise than Paddle does.
+def _is_plain(scope: Scope, low: Value, high: Value, *, threshold: float, pixel: int) -> Value:
+    """Whether ONNX's operator is sure to judge a box as Paddle does. The corners are [N, 2, M].
 
     They differ on boxes that have no area or are inside out. In pixels, Paddle also takes boxes less than a pixel
     apart not to overlap; only for thin boxes off the pixel grid can that bring an overlap across the threshold.
     """
-    scope = candidates.scope
-    low, high = geometry.halves(scope, candidates.boxes)
     size = high - low
     if pixel:
         is_whole = scope.Equal(scope.Floor(low), low) & scope.Equal(scope.Floor(high), high)
-        is_plain = ~(size < 0) & (is_whole | (size > 1 / threshold - 1))
+        is_plain = (is_whole & (size > -1)) | (size > 1 / threshold - 1)
     else:
         is_plain = size > 0
-    is_odd = ~(scope.Gather(is_plain, 0, axis=2) & scope.Gather(is_plain, 1, axis=2))
-    is_candidate = scope.reduce("ReduceMax", candidates.scores, [1]) > candidates.threshold
-    return scope.reduce("ReduceSum", scope.cast(is_odd & is_candidate, INT32)) > 0
+    across, down = scope.split(is_plain, [1, 1], 1)
+    return across & down
 
 
 def _step_by_step(candidates: Candidates, threshold: float, pixel: int, eta: float, most: int) -> Value:

@@ -50,9 +50,7 @@ def quantised(scope: Scope, x: Value, grid: Grid) -> Value:
             whole = scope.computed(lambda array: _rounded(array, scale.load(), gain.load(), grid), [x], INT8, x.dims)
             return dequantised(scope, whole, np.ones(1), None)
         if (scale.load() > 1e-30).all() and (grid.axis is None or scope.opset >= 13):
-            step = 1 / gain.load().reshape(-1)
-            # A step that is smaller by the last bit sends halves away from zero.
-            step = np.nextafter(step, np.float32(0)) if grid.is_symmetric else step
+            step = _step(gain.load().reshape(-1), grid)
             low = None if lowest < -MOST or x.made_by("Relu", "Sigmoid", "HardSigmoid") else scale * (lowest / highest)
             x = _bounded(scope, x, low, None if highest == MOST else scale)
             whole = scope.QuantizeLinear(x, *_parameters(scope, step, grid.axis), axis=grid.axis)
@@ -61,6 +59,13 @@ def quantised(scope: Scope, x: Value, grid: Grid) -> Value:
         return scope.clip(scope.Round(x * gain), lowest, highest)
     levels = _bounded(scope, x, -scale, scale) * gain
     return scope.Sign(levels) * scope.Floor(scope.Abs(levels) + np.nextafter(x.dtype.type(0.5), x.dtype.type(0)))
+
+
+def _step(gain: np.ndarray, grid: Grid) -> np.ndarray:
+    """QuantizeLinear rounds halves to even. A step that is just short of the true one sends them away from zero."""
+    true = 1 / gain.astype(np.float64)
+    step = true.astype(FLOAT32)
+    return np.where(grid.is_symmetric & (step >= true), np.nextafter(step, np.float32(0)), step)
 
 
 def _bounded(scope: Scope, x: Value, low: Value | None, high: Value | None) -> Value:
@@ -118,7 +123,8 @@ def scaled(scope: Scope, levels: Value, steps: Value, axis: int | None) -> Value
             return dequantised(scope, whole, steps.load(), axis)
         if (layer := _thawed(scope, levels, steps.load().reshape(-1), axis)) is not None:
             return layer
-    levels = scope.cast(levels, steps.dtype)
+    layer = _thawed(scope, levels, np.ones(1), None) if levels.dtype == FLOAT32 else None
+    levels = scope.cast(levels if layer is None else layer, steps.dtype)
     return levels * along(scope, steps, levels, axis)
 
 

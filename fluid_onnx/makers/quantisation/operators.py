@@ -111,7 +111,9 @@ def quantize_linear_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     return {"Y": quantised(scope, x, grid)}
 
 
-@register("dequantize_linear", ignores=LINEAR, limits="float8 is refused")
+@register(
+    "dequantize_linear", ignores=LINEAR, limits="float8 is refused; PIR files follow 2.6, as Paddle 3 quantises here"
+)
 def dequantize_linear_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     x, grid = scope.input(operator, "X"), _linear_grid(operator, scope)
     return {"Y": x if operator.attr("only_observer") else scaled(scope, x, grid.scale / grid.highest, grid.axis)}

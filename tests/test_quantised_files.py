@@ -1,0 +1,41 @@
+"""The form of an exported quantised model: what it stores, and what onnxruntime makes of it."""
+
+from collections import Counter
+
+import onnx
+import onnxruntime
+import pytest
+
+import fluid_onnx
+from tests.harness import recorded
+
+
+def exported(release, case, folder):
+    fluid_onnx.convert(recorded(release, "quantisation", case, folder).path, folder / "model.onnx")
+    return folder / "model.onnx"
+
+
+def kernels_of(path):
+    options = onnxruntime.SessionOptions()
+    options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
+    options.optimized_model_filepath = str(path.with_name("optimised.onnx"))
+    onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+    return Counter(node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node)
+
+
+@pytest.mark.parametrize(("release", "case"), [("1.8.5", "frozen_layers"), ("2.6.2", "trained_aware")])
+def test_weights_are_stored_as_int8(release, case, tmp_path):
+    stored = onnx.load(exported(release, case, tmp_path)).graph.initializer
+    weights = [tensor for tensor in stored if sum(size > 1 for size in tensor.dims) > 1]
+    assert {tensor.data_type for tensor in weights} == {onnx.TensorProto.INT8}
+
+
+def test_convolutions_run_on_integers_only_where_that_is_exact(tmp_path):
+    kernels = kernels_of(exported("2.6.2", "convolutions", tmp_path))
+    assert kernels["QLinearConv"] == 2  # the one without a bias, and the one whose bias lies on the levels
+
+
+def test_products_run_on_integers_only_where_both_factors_are_quantised(tmp_path):
+    kernels = kernels_of(exported("2.6.2", "products", tmp_path))
+    assert kernels["MatMulIntegerToFloat"] >= 2
+    assert not kernels["MatMulNBits"]
