@@ -2,82 +2,127 @@
 
 The layers (convolutions, products, embeddings) go to half. The light nodes between them follow their inputs, except
 that float32 spreads forwards from whatever may be large or exact, as far as the next layer or bounded function, and
-backwards from whatever needs an exact position. Inputs, outputs and the borders of branches and loops stay float32.
+backwards from whatever needs an exact value. A layer that reads a power or an exponential computes in float32, from
+weights stored in half. Inputs, outputs and the borders of branches and loops stay float32.
 """
 
 from __future__ import annotations
 
 import numpy as np
 
-from fluid_onnx.graph.builder import Builder
+from fluid_onnx.graph.builder import RANDOM, Builder
 from fluid_onnx.graph.protos import find_schema
 from fluid_onnx.graph.values import FLOAT16, FLOAT32, SMALL, DType, Graph, Model, Node, Value
 
 LARGEST = float(np.finfo(FLOAT16).max)
 SMALLEST_NORMAL = float(np.finfo(FLOAT16).tiny)
+LARGEST_FACTOR = LARGEST**0.5
 
 LAYERS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "GRU", "LSTM", "RNN"})
 # Whatever goes in, these give numbers near 1.
 BOUNDED = frozenset(
     {"Cos", "Erf", "HardSigmoid", "InstanceNormalization", "LayerNormalization", "Sigmoid", "Sin", "Softmax", "Tanh"}
 )
-MAY_OVERFLOW = frozenset(
-    {
-        "Cosh",
-        "CumSum",
-        "Det",
-        "DFT",
-        "Exp",
-        "Log",
-        "LRN",
-        "Pow",
-        "Reciprocal",
-        "ReduceL1",
-        "ReduceL2",
-        "ReduceLogSumExp",
-    }
-    | {"ReduceProd", "ReduceSum", "ReduceSumSquare", "Sinh", "STFT", "Tan", "Range"}
-)
-# The inputs that are positions, or that are rounded to one.
-POSITIONS = {"Floor": 0, "Ceil": 0, "Round": 0, "Mod": 0, "GridSample": 1, "RoiAlign": 1, "NonMaxSuppression": 0}
-ALWAYS_FLOAT32 = frozenset({"DequantizeLinear", "QuantizeLinear", "RandomNormal", "RandomUniform", *POSITIONS})
+# These take ordinary numbers far beyond half's range, and those bring them back.
+EXPLODING = frozenset({"Cosh", "Det", "Exp", "ReduceProd", "ReduceSumSquare", "Sinh"})
+TAMING = BOUNDED | {"Div", "Log", "Reciprocal", "Sqrt"}
+SUMS = frozenset({"CumSum", "DFT", "LRN", "ReduceL1", "ReduceL2", "ReduceLogSumExp", "ReduceSum", "STFT"})
+MAY_OVERFLOW = SUMS | {"Log", "Pow", "Range", "Reciprocal", "Tan"}
+# The input that is a position, is rounded to one, or must not underflow.
+NEEDS_EXACT = {
+    **dict.fromkeys(("Ceil", "Floor", "Log", "Mod", "NonMaxSuppression", "Round"), 0),
+    **dict.fromkeys(("GridSample", "RoiAlign"), 1),
+}
+ALWAYS_FLOAT32 = RANDOM | {"Cast", "DequantizeLinear", "QuantizeLinear", *NEEDS_EXACT}
 
 
 def to_half_precision(model: Model, builder: Builder) -> None:
-    _Halver(model, builder).convert(model.graph, {})
+    exact: set[Value] = set()
+    _find_exact(model.graph, exact)
+    _Halver(builder, exact).convert(model.graph, {})
+
+
+def _is_weight(value: Value | None) -> bool:
+    return value is not None and value.is_const and (value.size or 0) > SMALL
 
 
 def _is_layer(node: Node) -> bool:
-    has_weights = any(value is not None and value.is_const and (value.size or 0) > SMALL for value in node.inputs)
     if node.op_type in ("MatMul", "Einsum"):  # without weights, or with a few, it may be arithmetic on positions
-        return has_weights
-    return node.op_type in LAYERS or (node.op_type == "Gather" and has_weights and node.input(0).is_const)
+        return any(map(_is_weight, node.inputs))
+    return node.op_type in LAYERS or (node.op_type == "Gather" and _is_weight(node.input(0)))
+
+
+def _find_exact(graph: Graph, exact: set[Value]) -> None:
+    """Collect the values that need all of float32, back to the layer or bounded function that makes them."""
+    for node in reversed(graph.nodes):
+        is_needed = not exact.isdisjoint(node.outputs)
+        for subgraph in node.subgraphs():
+            exact.update(value for value in subgraph.outputs if is_needed and value.dtype == FLOAT32)
+            _find_exact(subgraph, exact)
+            is_needed = is_needed or not exact.isdisjoint(subgraph.inputs)
+        sources: list[Value | None] = []
+        if is_needed and not _is_layer(node) and node.op_type not in BOUNDED:
+            sources = node.inputs
+        elif node.op_type in NEEDS_EXACT:
+            sources = [node.optional(NEEDS_EXACT[node.op_type])]
+        elif node.op_type == "Cast" and node.outputs[0].dtype.kind in "iu":
+            sources = node.inputs
+        exact.update(value for value in sources if value is not None and value.dtype == FLOAT32)
+
+
+def _explodes(node: Node) -> bool:
+    if node.op_type == "Pow":
+        return not node.input(1).is_const or _magnitudes(node.input(1)).max(initial=0) > 1
+    return node.op_type in EXPLODING or (node.op_type == "Mul" and node.input(0) is node.input(1))
+
+
+def _may_overflow(node: Node) -> bool:
+    if node.op_type == "Div":
+        return not node.input(1).is_const or _magnitudes(node.input(1)).min(initial=1) < 1 / LARGEST_FACTOR
+    if limit := {"Mul": LARGEST_FACTOR, "Add": LARGEST / 2, "Sub": LARGEST / 2}.get(node.op_type):
+        constants = [value for value in node.inputs if value is not None and value.is_const]
+        if any(_magnitudes(value).max(initial=0) > limit for value in constants):
+            return True
+    return node.op_type in MAY_OVERFLOW or _explodes(node)
+
+
+def _magnitudes(constant: Value) -> np.ndarray:
+    array = constant.load()
+    return np.abs(array[np.isfinite(array)])
+
+
+def _in_range(array: np.ndarray) -> bool:
+    """Infinities are fine. A constant that is tiny throughout, such as an epsilon, would be lost."""
+    finite = np.isfinite(array)
+    largest = max(array.max(initial=0, where=finite), -array.min(initial=0, where=finite))
+    return bool(largest == 0 or SMALLEST_NORMAL <= largest <= LARGEST)
+
+
+def _moves_batch(node: Node) -> bool:
+    """Whether this transposes the first axis to one of the last two places, and keeps the order of the others."""
+    perm = list(node.attrs["perm"]) if node.op_type == "Transpose" else []
+    return len(perm) > 2 and 0 in perm[-2:] and [axis for axis in perm if axis] == list(range(1, len(perm)))
 
 
 class _Halver:
-    def __init__(self, model: Model, builder: Builder) -> None:
+    def __init__(self, builder: Builder, exact: set[Value]) -> None:
         self._builder = builder
+        self._exact = exact
         self._halved: set[Value] = set()
         self._wide: set[Value] = set()  # may be beyond half's range or precision
+        self._huge: set[Value] = set()  # likely to be beyond its range
         self._weights: dict[Value, Value] = {}
         self._fits: dict[Value, bool] = {}
-        self._positions: set[Value] = set()
-        for node in reversed(list(model.graph.walk())):
-            if node.op_type in POSITIONS:
-                self._positions.add(node.input(POSITIONS[node.op_type]))
-            elif node.op_type == "Cast" and node.outputs[0].dtype.kind in "iu":
-                self._positions.add(node.input(0))
-            if not self._positions.isdisjoint(node.outputs) and not _is_layer(node) and node.op_type not in BOUNDED:
-                self._positions.update(value for value in node.inputs if value is not None and value.dtype == FLOAT32)
 
     def convert(self, graph: Graph, outer_casts: dict[Value, Value]) -> None:
         nodes, graph.nodes, casts = graph.nodes, [], dict(outer_casts)
+        factors = {value for node in nodes if node.op_type == "MatMul" for value in node.inputs}
         self._wide.update(graph.inputs)
 
         def as_type(value: Value, dtype: DType, origins: tuple[str, ...]) -> Value:
             if value.dtype == dtype:
                 return value
-            if value.is_const:
+            if value.is_const and dtype == FLOAT16:
                 return self._halved_weight(value)
             if value not in casts:
                 cast = casts[value] = Value(self._builder, dtype, value.shape)
@@ -86,62 +131,72 @@ class _Halver:
             return casts[value]
 
         for node in nodes:
-            floats = [
-                i for i, v in enumerate(node.inputs) if v is not None and (v.dtype == FLOAT32 or v in self._halved)
-            ]
-            chosen = self._half_inputs(node, floats)
-            is_wide = not chosen and self._gives_wide(node, floats)
-            for index in floats:
-                if node.op_type != "Cast" and not node.input(index).is_sequence:
-                    wanted = FLOAT16 if index in chosen else FLOAT32
-                    node.inputs[index] = as_type(node.input(index), wanted, node.origins)
+            floats = {
+                index: value
+                for index, value in enumerate(node.inputs)
+                if value is not None and (value.dtype == FLOAT32 or value in self._halved)
+            }
+            # onnxruntime crashes as it loads such a Transpose in half before a MatMul.
+            is_unsafe = _moves_batch(node) and node.outputs[0] in factors
+            chosen = [] if is_unsafe else self._half_inputs(node, floats)
+            if not chosen:
+                self._note_range(node, list(floats.values()))
+            for index, value in floats.items():
+                if _is_layer(node) and _is_weight(value) and self._fits_half(value):
+                    value = self._halved_weight(value)
+                if node.op_type != "Cast" and not value.is_sequence:
+                    node.inputs[index] = as_type(value, FLOAT16 if index in chosen else FLOAT32, node.origins)
             for subgraph in node.subgraphs():
                 self.convert(subgraph, casts)
             for value in node.outputs:
                 if chosen and value.dtype == FLOAT32:
                     value.dtype = FLOAT16
                     self._halved.add(value)
-                elif is_wide:
-                    self._wide.add(value)
             graph.nodes.append(node)
         graph.outputs = [
             as_type(value, FLOAT32, value.node.origins if value.node else ()) if value in self._halved else value
             for value in graph.outputs
         ]
 
-    def _half_inputs(self, node: Node, floats: list[int]) -> list[int]:
+    def _half_inputs(self, node: Node, floats: dict[int, Value]) -> list[int]:
         """The inputs to give in half, if the node is to compute in half."""
         schema = None if node.domain else find_schema(node.op_type, self._builder.opset)
-        values = [node.input(index) for index in floats]
-        if schema is None or not floats or node.subgraphs() or "Sequence" in node.op_type or node.op_type == "Cast":
+        values = floats.values()
+        if schema is None or not floats or node.subgraphs() or "Sequence" in node.op_type:
             return []
-        if node.op_type in ALWAYS_FLOAT32 or self._may_overflow(node) or not all(map(self._fits_half, values)):
+        if node.op_type in ALWAYS_FLOAT32 or _may_overflow(node) or not all(map(self._fits_half, values)):
             return []
         if any(value.made_by("DequantizeLinear") for value in values):  # runtimes turn these into integer kernels
             return []
-        if not _is_layer(node):
-            is_position = node.op_type not in BOUNDED and not self._positions.isdisjoint(node.outputs)
-            if is_position or not self._wide.isdisjoint(values) or self._halved.isdisjoint(values):
+        if _is_layer(node):
+            if not self._huge.isdisjoint(values):
                 return []
+        elif self._halved.isdisjoint(values) or not (
+            self._exact.isdisjoint(node.outputs) and self._wide.isdisjoint(values)
+        ):
+            return []
         chosen = [index for index in floats if FLOAT16 in schema.allowed[schema.input_parameter(index)]]
-        return [] if floats[0] not in chosen else chosen[:1] if node.op_type == "Resize" else chosen
+        return [] if min(floats) not in chosen else chosen[:1] if node.op_type == "Resize" else chosen
 
-    def _may_overflow(self, node: Node) -> bool:
-        if node.op_type == "Div":
-            return not node.input(1).is_const
-        return node.op_type in MAY_OVERFLOW or (node.op_type == "Mul" and node.input(0) is node.input(1))
+    def _note_range(self, node: Node, floats: list[Value]) -> None:
+        """Record how large the results of a float32 node may be."""
+        results = [value for value in node.outputs if value.dtype == FLOAT32]
+        is_taming = node.op_type in TAMING or node.op_type == "Pow"  # a power that does not explode is a root
+        if _explodes(node) or (not is_taming and not self._huge.isdisjoint(floats)):
+            self._huge.update(results)
+        if self._gives_wide(node, floats):
+            self._wide.update(results)
 
-    def _gives_wide(self, node: Node, floats: list[int]) -> bool:
+    def _gives_wide(self, node: Node, floats: list[Value]) -> bool:
         if node.op_type in BOUNDED:
             return False
         if node.op_type == "Cast":
             return node.input(0).dtype != bool and node.input(0) not in self._halved
         if node.op_type == "ConstantOfShape":
             return node.outputs[0].dtype == FLOAT32 and not _in_range(node.attrs.get("value", np.zeros(1)))
-        values = [node.input(index) for index in floats]
-        is_opaque = bool(node.subgraphs() or node.domain) or node.op_type in POSITIONS
-        spreads = not self._wide.isdisjoint(values) or not all(map(self._fits_half, values))
-        return is_opaque or spreads or self._may_overflow(node)
+        is_opaque = bool(node.subgraphs() or node.domain) or node.op_type in NEEDS_EXACT
+        spreads = not self._wide.isdisjoint(floats) or not all(map(self._fits_half, floats))
+        return is_opaque or spreads or _may_overflow(node)
 
     def _fits_half(self, value: Value) -> bool:
         if value.is_const and value not in self._fits:
@@ -153,10 +208,3 @@ class _Halver:
             half = self._builder.computed(lambda array: array.astype(FLOAT16), [value], FLOAT16, value.dims)
             self._weights[value] = half
         return self._weights[value]
-
-
-def _in_range(array: np.ndarray) -> bool:
-    """Infinities are fine. A constant that is tiny throughout, such as an epsilon, would be lost."""
-    finite = np.isfinite(array)
-    largest = max(array.max(initial=0, where=finite), -array.min(initial=0, where=finite))
-    return bool(largest == 0 or SMALLEST_NORMAL <= largest <= LARGEST)

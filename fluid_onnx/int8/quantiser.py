@@ -1,0 +1,82 @@
+"""onnxruntime's quantiser, behind one call."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shutil
+from collections.abc import Collection, Iterator, Sequence
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from types import SimpleNamespace
+from typing import Any
+
+from fluid_onnx.errors import UnsupportedError, UsageError
+from fluid_onnx.int8.layers import Layers
+from fluid_onnx.serialise import Skeleton
+from fluid_onnx.validation.backends import Arrays
+from fluid_onnx.writer import write_single_file, write_with_external_data
+
+PER_CHANNEL_OPSET = 13
+
+
+class Quantiser:
+    """Holds the float32 export in `scratch`. It and each result have a folder to themselves."""
+
+    def __init__(self, skeleton: Skeleton, layers: Layers, scratch: Path, *, is_pair: bool) -> None:
+        self._tools, self._layers, self._is_pair = _import_tools(), layers, is_pair
+        self._opset = skeleton.proto.opset_import[0].version
+        self.source = scratch / "float" / "model.onnx"
+        # onnx will not write external data under a name that exists in the working directory.
+        self._target = scratch / "int8" / f"{scratch.name}.onnx"
+        if is_pair:
+            write_with_external_data(skeleton, self.source, self.source.with_suffix(".data"))
+        else:
+            write_single_file(skeleton, self.source)
+
+    def quantise(self, chosen: Collection[str], calibration: Sequence[Arrays] | None) -> Path:
+        """Quantise those layers, statically if there are samples. The result replaces the last."""
+        shutil.rmtree(self._target.parent, ignore_errors=True)
+        self._target.parent.mkdir()
+        # The quantiser rewrites Gemm as MatMul under another name.
+        excluded = [name + end for name in self._layers.nodes if name not in chosen for end in ("", "_MatMul")]
+        options = {
+            "op_types_to_quantize": list(self._layers.kinds),
+            "nodes_to_exclude": excluded,
+            "use_external_data_format": self._is_pair,
+        }
+        unsigned = self._tools.QuantType.QUInt8
+        with _calling_tools():
+            if calibration is None:  # older releases have no ConvInteger for signed weights
+                options.update(weight_type=unsigned, extra_options={"EnableSubgraph": True})
+                self._tools.quantize_dynamic(self.source, self._target, **options)
+            else:
+                options.update(activation_type=unsigned, per_channel=self._opset >= PER_CHANNEL_OPSET)
+                reader = SimpleNamespace(get_next=partial(next, iter(calibration), None))
+                self._tools.quantize_static(self.source, self._target, reader, **options)
+        return self._target
+
+
+def _import_tools() -> Any:
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    try:
+        import onnxruntime.quantization
+    except ImportError as error:
+        raise UsageError(f"--int8 needs onnxruntime ({error}). Run: pip install 'fluid-onnx[int8]'") from None
+    return onnxruntime.quantization
+
+
+@contextmanager
+def _calling_tools() -> Iterator[None]:
+    """Silence their advice, which does not apply here, and turn their many kinds of exception into one."""
+    before = logging.root.manager.disable
+    logging.disable(logging.WARNING)
+    try:
+        yield
+    except (OSError, MemoryError):
+        raise
+    except Exception as error:
+        raise UnsupportedError(f"onnxruntime could not quantise the model: {type(error).__name__}: {error}") from error
+    finally:
+        logging.disable(before)
