@@ -60,6 +60,8 @@ def convert(
     _check_options(opset_version, fp16, int8, calibration, keep_float)
     program = load_program(Path(fluid_model), model_filename, params_filename)
     path = Path(onnx_model)
+    if os.fspath(onnx_model).endswith(("/", os.sep)):
+        raise OutputError(f"{onnx_model}: cannot write it: it is a folder. Give the path of a file.")
     data_path = path.parent / (Path(external_data).name if isinstance(external_data, str) else f"{path.name}.data")
     _refuse_overwriting(program, path, data_path, calibration)
     shapes = _checked_shapes(input_shape or {})

@@ -52,6 +52,8 @@ def _target(path: Path) -> Path:
     if target.exists() and not target.is_file():
         kind = "a folder" if target.is_dir() else "not a regular file"
         raise OutputError(f"{path}: cannot write it: it is {kind}. Give the path of a file.")
+    if target.exists() and not os.access(target, os.W_OK):  # renaming over it would work, but is not what was meant
+        raise OutputError(f"{path}: cannot write it: it is read-only. Remove it, or choose another path.")
     return target
 
 

@@ -6,6 +6,7 @@ hand-framed fields, and never have to be inside a message in memory.
 
 from __future__ import annotations
 
+import os
 from pathlib import Path
 from typing import BinaryIO
 
@@ -86,14 +87,21 @@ def _write_elements(value: Value, file: BinaryIO, progress: Progress) -> None:
 
 
 def _copy(tensor: StoredTensor, file: BinaryIO, progress: Progress) -> None:
-    buffer = memoryview(bytearray(min(CHUNK, tensor.length)))
     with tensor.path.open("rb", buffering=0) as source:
         source.seek(tensor.offset)
         left = tensor.length
         while left:
-            count = source.readinto(buffer[:left])
+            count = _copy_in_kernel(source, file, min(left, 64 * CHUNK)) or file.write(source.read(min(left, CHUNK)))
             if not count:
                 raise ModelError(f"{tensor.path}: the file shrank while it was being read. Try again.")
-            file.write(buffer[:count])
             left -= count
             progress.advance(count)
+
+
+def _copy_in_kernel(source: BinaryIO, target: BinaryIO, count: int) -> int:
+    """As `cp` does. Return 0 where the system or the file system cannot."""
+    target.flush()
+    try:
+        return os.copy_file_range(source.fileno(), target.fileno(), count)
+    except (AttributeError, OSError):
+        return 0

@@ -166,6 +166,7 @@ def test_outputs_that_cannot_be_written(tmp_path):
         (model / "m.pdmodel", "the model's own files"),
         (tmp_path / "link.onnx", "the model's own files"),
         (tmp_path, "it is a folder"),
+        (f"{tmp_path}/new/", "it is a folder"),
         (model / "m.pdmodel" / "below.onnx", "cannot write it"),
     ):
         with pytest.raises(fluid_onnx.OutputError, match=cause):
@@ -206,6 +207,13 @@ def test_external_data(monkeypatch, tmp_path, out):
     assert "belong together" in result.summary()
     onnx.checker.check_model(out, full_check=True)
     np.testing.assert_array_equal(run(out, img=IMAGES)[0], run(tmp_path / "single.onnx", img=IMAGES)[0])
+
+
+def test_copying_without_the_kernel_gives_the_same_file(monkeypatch, tmp_path, out):
+    fluid_onnx.convert(DIGITS, out, optimize=False)
+    monkeypatch.delattr(os, "copy_file_range", raising=False)
+    monkeypatch.setattr(writer, "CHUNK", 1000)
+    assert fluid_onnx.convert(DIGITS, tmp_path / "plain.onnx", optimize=False).path.read_bytes() == out.read_bytes()
 
 
 def test_a_failed_export_leaves_an_earlier_pair_intact(monkeypatch, out):
