@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from fluid_onnx.bindings import Ragged
+from fluid_onnx.graph.opsets import TO_END
 from fluid_onnx.makers.detection import geometry
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
@@ -31,6 +32,24 @@ def box_coder_op(operator: Operator, scope: Scope) -> Ragged:
     shift, growth = geometry.halves(scope, targets * variances)
     lod = scope.lod(operator, "PriorBox" if axis == 1 else "TargetBox")
     return Ragged(geometry.decoded(scope, priors, shift, growth, pixel), lod)
+
+
+@register("box_decoder_and_assign")
+def box_decoder_and_assign_op(operator: Operator, scope: Scope) -> dict[str, Any]:
+    """Decode a box for each class, and pick that of the best class other than the background."""
+    priors, variances, codes, scores = scope.inputs(operator, "PriorBox", "PriorBoxVar", "TargetBox", "BoxScore")
+    (count, classes), priors = scope.dims(scores), scope.unsqueeze(priors, [1])
+    variances = scope.slice(seq.flat(scope, variances), [0], [0], [4])
+    shift, growth = geometry.halves(scope, scope.reshape(codes, [count, classes, 4]) * variances)
+    boxes = geometry.decoded(scope, priors, shift, scope.Min(growth, operator.attr("box_clip")), 1)
+    # The prior stands in for the background, and wins only if no score is above -1.
+    rivals = scope.pad(scope.slice(scores, [1], [1], [TO_END]), [0, 1], [0, 0], -1)
+    choices = scope.concat([priors, scope.slice(boxes, [1], [1], [TO_END])], 1)
+    best = seq.indices(scope, count) * classes + scope.ArgMax(rivals, axis=1, keepdims=0)
+    return {
+        "DecodeBox": scope.Flatten(boxes, axis=1),
+        "OutputAssignBox": Ragged(scope.Gather(scope.Flatten(choices, axis=2), best), scope.lod(operator, "PriorBox")),
+    }
 
 
 def original_sizes(scope: Scope, info: Value) -> Value:

@@ -8,6 +8,7 @@ import numpy as np
 
 from fluid_onnx.bindings import Ragged
 from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.opsets import TO_END
 from fluid_onnx.graph.values import FLOAT32, INT32, INT64
 from fluid_onnx.makers.detection import geometry
 from fluid_onnx.makers.detection.batches import (
@@ -15,8 +16,10 @@ from fluid_onnx.makers.detection.batches import (
     count_by_image,
     image_offsets,
     order_of,
+    top,
     with_offsets,
 )
+from fluid_onnx.makers.detection.boxes import original_sizes
 from fluid_onnx.makers.detection.suppression import Candidates, survivors
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
@@ -95,14 +98,17 @@ def _foreground(operator: Operator, scope: Scope, scores: Value) -> tuple[Value,
     if background < 0:
         return scores, labels
     if scores.dims[1] == 1 and background == 0:  # one class that finds nothing is easier on runtimes than none
-        return scope.full(scope.dims(scores), -np.inf, scores.dtype), labels
+        return scope.Min(scores, -np.inf), labels
     is_object = ~scope.Equal(labels, background)
     labels = scope.constant(np.flatnonzero(is_object.load())) if is_object.is_const else seq.where(scope, is_object)
     return scope.Gather(scores, labels, axis=1), labels
 
 
 def _candidates(operator: Operator, scope: Scope, boxes: Value, scores: Value) -> Candidates:
-    return Candidates(scope, boxes, scores, operator.attr("score_threshold"), operator.attr("nms_top_k"))
+    threshold, limit = operator.attr("score_threshold"), operator.attr("nms_top_k")
+    if 0 in (limit, operator.attr("keep_top_k")):  # TopK cannot be asked for none
+        threshold, limit = np.inf, -1
+    return Candidates(scope, boxes, scores, threshold, limit)
 
 
 def _survivors(operator: Operator, candidates: Candidates) -> Value:
@@ -113,7 +119,7 @@ def _survivors(operator: Operator, candidates: Candidates) -> Value:
 def _keep_top(operator: Operator, candidates: Candidates, places: Value, counts: Value) -> tuple[Value, Value]:
     """The best of each image, in the order that they had."""
     scope, limit = candidates.scope, operator.attr("keep_top_k")
-    if limit < 0:
+    if limit <= 0:
         return places, counts
     best, counts = best_of_each_image(scope, candidates.scores_at(places), counts, limit)
     return scope.Gather(places, scope.Gather(best, order_of(scope, best))), counts
@@ -129,6 +135,31 @@ def _index(scope: Scope, rows: Value) -> Value:
     return seq.column(scope, scope.cast(rows, INT32))
 
 
+@register("retinanet_detection_output")
+def retinanet_detection_output_op(operator: Operator, scope: Scope) -> Ragged:
+    """Decode the best (anchor, class) pairs of each level of a pyramid, and suppress among all of them."""
+    levels = list(zip(*(scope.input_list(operator, slot) for slot in ("BBoxes", "Scores", "Anchors")), strict=True))
+    info, threshold = scope.unsqueeze(scope.input(operator, "ImInfo"), [1]), operator.attr("score_threshold")
+    decoded, by_class, classes = [], [], scope.dim(levels[0][1], 2)
+    for number, (codes, scores, anchors) in enumerate(levels, 1):
+        best, pairs = top(scope, scope.Flatten(scores, axis=1), operator.attr("nms_top_k"))
+        rows, best = pairs // classes, scope.unsqueeze(best, [1])
+        codes = scope.GatherElements(codes, scope.expand(scope.unsqueeze(rows, [2]), [1, 1, 4]), axis=1)
+        shift, growth = geometry.halves(scope, codes)
+        decoded.append(geometry.decoded(scope, scope.Gather(anchors, rows), shift, growth, 1))
+        is_own = scope.Equal(scope.unsqueeze(pairs % classes, [1]), seq.column(scope, seq.indices(scope, classes)))
+        by_class.append(scope.Where(is_own & (best > (threshold if number < len(levels) else 0)), best, -np.inf))
+    boxes = scope.concat(decoded, 1) / scope.Gather(info, [2], axis=2)
+    boxes = geometry.clipped(scope, boxes, original_sizes(scope, info), 1)
+    candidates, most = Candidates(scope, boxes, scope.concat(by_class, 2)), operator.attr("keep_top_k")
+    places = survivors(candidates, operator.attr("nms_threshold"), pixel=1, eta=operator.attr("nms_eta"), most=most)
+    counts = count_by_image(scope, candidates.images(places), scope.dim(boxes, 0))
+    best, counts = best_of_each_image(scope, candidates.scores_at(places), counts, most)
+    places = scope.Gather(places, best)
+    rows = _rows(candidates, places, candidates.classes(places) + 1, candidates.scores_at(places))
+    return with_offsets(scope, rows, counts)
+
+
 @register("matrix_nms", limits=f"{UPRIGHT_ONLY}; equal scores, which Paddle leaves in no set order, come by place")
 def matrix_nms_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     boxes, scores = scope.inputs(operator, "BBoxes", "Scores")
@@ -140,7 +171,7 @@ def matrix_nms_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     passing = seq.where(scope, decayed > operator.attr("post_threshold"))
     places, decayed = scope.Gather(places, passing), scope.Gather(decayed, passing)
     counts = count_by_image(scope, candidates.images(places), scope.dim(scores, 0))
-    best, counts = best_of_each_image(scope, decayed, counts, operator.attr("keep_top_k"))
+    best, counts = best_of_each_image(scope, decayed, counts, operator.attr("keep_top_k") or -1)
     places = scope.Gather(places, best)
     rows = _rows(candidates, places, scope.Gather(labels, candidates.classes(places)), scope.Gather(decayed, best))
     has_lod = "RoisNum" not in operator.outputs and scope.release < (2, 4, 0)
@@ -180,7 +211,7 @@ def _decays(operator: Operator, candidates: Candidates, places: Value) -> Value:
         shared = (width + pixel) * (height + pixel) * scope.cast(is_rival & ~geometry.apart(a, b), dtype)
         overlaps = shared / (own(areas) + others(areas) - shared)
         worst = scope.concat([state[0], scope.reduce("ReduceMax", overlaps, [1])], 0)
-        theirs = others(worst)
+        theirs = scope.slice(worst, [0], [first + 1], [TO_END])
         if is_gaussian:
             decay = scope.Exp(scope.reduce("ReduceMin", (theirs * theirs - overlaps * overlaps) * sigma, [1]))
         else:
@@ -188,5 +219,6 @@ def _decays(operator: Operator, candidates: Candidates, places: Value) -> Value:
             decay = scope.reduce("ReduceMin", (1 + is_copy - overlaps) / (1 + is_copy - theirs), [1])
         return Step([worst, scope.concat([state[1], scope.Min(decay, 1)], 0)])
 
-    nothing = scope.constant([], dtype)
-    return scope.assume(scope.loop(one_block, [nothing, nothing], count=(count + BLOCK - 1) // BLOCK)[1], [count])
+    spare = scope.constant([0], dtype)  # OpenVINO cannot start from an empty constant
+    decays = scope.loop(one_block, [spare, spare], count=(count + BLOCK - 1) // BLOCK)[1]
+    return scope.assume(scope.slice(decays, [0], [1], [TO_END]), [count])

@@ -61,12 +61,10 @@ class Candidates:
         scope, size = self.scope, self.scores.dims[2]
         if self.limit < 0 or (isinstance(size, int) and size <= self.limit):
             return places
-        if self.limit == 0:
-            return scope.slice(places, [0], [0], [0])
         rows = scope.Flatten(self.scores, axis=2)
         is_crowded = scope.reduce("ReduceSum", scope.cast(rows > self.threshold, FLOAT32), [1]) > self.limit
         crowded = seq.with_spare_row(scope, seq.where(scope, is_crowded))  # TopK must not be given no rows
-        depth = scope.Where(scope.Size(crowded) > 1, scope.vector([scope.minimum(scope.dim(rows, 1), self.limit)]), 1)
+        depth = scope.Where(scope.Size(crowded) > 1, self.limit, scope.vector([scope.minimum(scope.dim(rows, 1), 1)]))
         best = scope.node("TopK", [scope.Gather(rows, crowded), depth], 2, axis=1)
         groups = self.groups(places)
         row = scope.Gather(scope.CumSum(scope.cast(is_crowded, INT64), 0) - 1, groups)
@@ -145,7 +143,7 @@ def _step_by_step(candidates: Candidates, threshold: float, pixel: int, eta: flo
         seq.indices(scope, count),
         scope.full([count], -np.inf, dtype),
         scope.constant(np.float32(threshold), dtype),
-        scope.constant([], INT64),
+        scope.constant([-1]),  # OpenVINO cannot start from an empty constant
     ]
     kept = scope.loop(one_pass, start, count=None if most < 0 else most, condition=scope.Size(places) > 0)[3]
-    return scope.Gather(places, seq.ranked(scope, kept, largest=False)[0])
+    return scope.Gather(places, seq.ends_of(scope, seq.ranked(scope, kept, largest=False)[0]))

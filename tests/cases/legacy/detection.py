@@ -4,7 +4,7 @@ import numpy as np
 from paddle.fluid import layers
 
 from tests.cases.boxes import boxes, counts, scores
-from tests.harness import case, floats, given, ragged, raw_op
+from tests.harness import case, constant, floats, given, ragged, raw_op
 
 INFO = given(np.float32([[32, 48, 1.5]]), np.float32([[40, 32, 0.8], [36, 30, 1.0]]))
 NMS = {"score_threshold": 0.3, "nms_top_k": 8, "keep_top_k": 6}
@@ -114,3 +114,39 @@ def faster_rcnn_head(x, info):
         layers.box_clip(b, info), layers.fc(features, 3, act="softmax"), 0.05, -1, 9, 0.5, False
     )
     return [*fine, rois, *levels, restore, found]
+
+
+@case(x=floats((1, 2), 4, (4, 5), (6, 4)), info=INFO)
+def retinanet_head(x, info):
+    codes, confidences, anchors = [], [], []
+    for stride, level in ((8.0, x), (16.0, layers.pool2d(x, 2, "avg", 2))):
+        for results, size, act in ((codes, 4, "tanh"), (confidences, 3, "sigmoid")):
+            entries = layers.transpose(layers.conv2d(level, 2 * size, 1, act=act), [0, 2, 3, 1])
+            results.append(layers.reshape(entries, [0, -1, size]))
+        cells = layers.anchor_generator(level, [stride * 2], [0.5, 2.0], stride=[stride] * 2)[0]
+        anchors.append(layers.reshape(cells, [-1, 4]))
+    return layers.retinanet_detection_output(codes, confidences, anchors, info, 0.6, 30, 25, 0.4)
+
+
+@case(rois=ragged([4], [2, 3], of=boxes((4,), (5,), extent=30)), codes=floats((4, 5), 12), s=scores((4, 3), (5, 3)))
+def cascade_step(rois, codes, s):
+    return layers.box_decoder_and_assign(rois, constant([0.1, 0.1, 0.5, 0.6]), codes, s, 0.7)
+
+
+@case(
+    x=floats((1, 2, 1), 2, 6, 6),
+    b=boxes((1, 9), (2, 9), (1, 9), extent=20),
+    s=scores((1, 3, 9), (2, 3, 9), (1, 3, 9), blank=0),
+)
+def mask_rcnn_head(x, b, s):
+    found = layers.multiclass_nms(b, s, 0.3, -1, 4, 0.5, False)
+    x = layers.tanh(x)
+    masks = layers.create_global_var([1], 0.0, "float32")
+    size = layers.reshape(layers.reduce_prod(layers.shape(found)), [1, 1])
+    with layers.Switch() as switch:
+        with switch.case(layers.less_than(size, layers.fill_constant([1, 1], "int32", 6))):
+            layers.assign(found, masks)
+        with switch.default():
+            pooled = layers.roi_align(x, layers.slice(found, [1], [2], [6]), 3, 3, 0.25, 2)
+            layers.assign(layers.conv2d_transpose(pooled, 2, filter_size=2, stride=2, act="sigmoid"), masks)
+    return found, masks, x  # Fluid saves no feed for what only an inner block reads
