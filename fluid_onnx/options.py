@@ -3,3 +3,5 @@
 FIRST_OPSET = 11
 DEFAULT_OPSET = 17
 LAST_OPSET = 23
+
+ENTRY_POINTS = "fluid_onnx.plugins"

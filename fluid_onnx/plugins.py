@@ -17,10 +17,10 @@ from fluid_onnx.errors import FluidOnnxError, PluginError, UsageError
 from fluid_onnx.graph.values import Value
 from fluid_onnx.layers import layer_names
 from fluid_onnx.ops import LAYER_PREFIX, Maker, Terms, node_maker, register, terms
+from fluid_onnx.options import ENTRY_POINTS
 from fluid_onnx.scope import Scope
 from fluid_onnx.text import nearest
 
-ENTRY_POINTS = "fluid_onnx.plugins"
 CUSTOM_DOMAIN = "paddle"
 
 # Python runs a module once, so what it registered is kept for the conversions that follow.

@@ -81,6 +81,14 @@ def test_help_imports_nothing_heavy():
     assert not [line for line in done.stderr.splitlines() if line.split("|")[-1].strip() in ("numpy", "onnx")]
 
 
+def test_the_command_skips_what_it_does_not_need_of_onnx(tmp_path, out):
+    done = python("-X", "importtime", "convert.py", "-m", DIGITS, "-s", out, "--fp16")
+    assert "ml_dtypes" not in done.stderr
+    assert out.read_bytes() == fluid_onnx.convert(DIGITS, tmp_path / "whole.onnx", fp16=True).path.read_bytes()
+    (tmp_path / "plugin.py").write_text("import onnx\nprint(onnx.__version__, onnx.helper.__name__)")
+    assert "onnx.helper" in python("convert.py", "-m", DIGITS, "-s", out, "--plugin", tmp_path / "plugin.py").stdout
+
+
 def test_paddle2onnx_command_line(capsys, tmp_path, out):
     words = ["--model_dir", linear_model(tmp_path), "-mf", "m.pdmodel", "-pf", "m.pdiparams", "-s", out, "-ov", 9]
     more = [

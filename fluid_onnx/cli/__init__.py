@@ -32,14 +32,14 @@ def main(argv: Sequence[str] | None = None) -> int:
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, purpose in COMMANDS.items():
         _set_up(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False), name)
-    return _run(parser.parse_args(argv))
+    return _run(parser, argv)
 
 
 def run_command(name: str, argv: Sequence[str] | None = None) -> int:
     """One command by itself, as convert.py and validate.py are."""
     parser = argparse.ArgumentParser(description=COMMANDS[name], allow_abbrev=False)
     _set_up(parser, name)
-    return _run(parser.parse_args(argv))
+    return _run(parser, argv)
 
 
 def _add_version(parser: argparse.ArgumentParser) -> None:
@@ -57,7 +57,9 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
     raise KeyboardInterrupt
 
 
-def _run(args: argparse.Namespace) -> int:
+def _run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
+    args = parser.parse_args(argv)
+    args.owns_process = argv is None
     previous = signal.signal(signal.SIGTERM, _interrupt)  # so that half-written files are removed then too
     try:
         status: int = args.run(args)

@@ -10,6 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fluid_onnx.cli import validate
 from fluid_onnx.cli.common import Pairs, add_model_arguments, add_plugin_arguments, add_shape_argument, say
+from fluid_onnx.cli.startup import import_onnx_lightly
 from fluid_onnx.errors import OpsetError, UsageError
 from fluid_onnx.options import FIRST_OPSET
 
@@ -96,6 +97,7 @@ def run(args: argparse.Namespace) -> int:
     ):
         raise UsageError('--input_shape_dict needs lists of sizes, as in {"x": [1, 3, 224, 224]}.')
     args.input_shape = {**args.input_shape_dict, **(args.input_shape or {})} or None
+    import_onnx_lightly(args)
     opset = args.opset_version
     if opset and args.enable_auto_update_opset:
         try:

@@ -1,0 +1,45 @@
+"""Imports only the parts of `onnx` that a conversion uses.
+
+Its `__init__` loads `ml_dtypes`, which takes longer than all the rest of converting ResNet-50. So a command puts that
+`__init__` off until something asks for more. It does so only in a process of its own, with nobody else's code to run.
+"""
+
+from __future__ import annotations
+
+import argparse
+import importlib
+import importlib.util
+import sys
+from typing import Any
+
+from fluid_onnx.options import ENTRY_POINTS
+
+PARTS = ("defs", "checker", "shape_inference")
+
+
+def import_onnx_lightly(args: argparse.Namespace) -> None:
+    from importlib.metadata import entry_points
+
+    needs_all = any(getattr(args, flag, None) for flag in ("plugin", "validate", "int8"))
+    if not args.owns_process or needs_all or "onnx" in sys.modules or entry_points(group=ENTRY_POINTS):
+        return
+    spec = importlib.util.find_spec("onnx")
+    if spec is None or spec.loader is None:
+        return
+    package, loader = importlib.util.module_from_spec(spec), spec.loader
+    sys.modules["onnx"] = package
+
+    def load_the_rest(name: str) -> Any:
+        del package.__getattr__
+        loader.exec_module(package)
+        return getattr(package, name)
+
+    try:
+        messages = importlib.import_module("onnx.onnx_pb")
+        vars(package).update((name, item) for name, item in vars(messages).items() if not name.startswith("_"))
+        for part in PARTS:
+            importlib.import_module(f"onnx.{part}")
+    except (ImportError, AttributeError):  # a release that is laid out otherwise
+        loader.exec_module(package)
+    else:
+        package.__getattr__ = load_the_rest  # type: ignore[method-assign]
