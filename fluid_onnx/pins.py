@@ -1,16 +1,21 @@
-"""Whether a size that the model was saved with can be changed, and if not, which operator pins it."""
+"""Whether a size that the model was saved with can be changed, and if not, which operator pins it.
+
+With every size fixed, inference finds any clash. So the model is converted again with the freed size at other values.
+"""
 
 from __future__ import annotations
 
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fluid.program import Operator, Program
+from fluid.program import Program
 from fluid_onnx.converter import Converted, Shapes, all_operators, build_at_lowest_opset
 from fluid_onnx.cut import Cut
 from fluid_onnx.dispatch import describe, origin_of
 from fluid_onnx.errors import UnsupportedError, UsageError
-from fluid_onnx.graph.values import Dim
+from fluid_onnx.graph.values import Dim, Model, Node
+
+TRIAL_BATCH = 2
 
 
 class Freed(NamedTuple):
@@ -21,58 +26,79 @@ class Freed(NamedTuple):
 
 
 def check_freed_sizes(program: Program, cut: Cut, shapes: Shapes, converted: Converted) -> None:
-    """A freed size must work at some other value, which converting with that value fixed shows."""
-    freed = list(_freed(program, cut, shapes, converted))
-    for symbol in dict.fromkeys(size.symbol for size in freed):
-        size = next(size for size in freed if size.symbol == symbol)
-        pin = _overwriting_reshape(cut, converted, size) or _failure(program, cut, shapes, converted, freed, size)
-        if pin:
+    trials = _Trials(program, cut, shapes, converted.model)
+    for size in {size.symbol: size for size in trials.freed}.values():
+        if pin := trials.pin_of(size):
             raise UsageError(
                 f"--input_shape: axis {size.axis} of '{size.input}' cannot be freed. It is pinned to {size.saved} by "
                 f"{pin}\nKeep it at {size.saved}, or save the model again with None for that size."
             )
 
 
-def _freed(program: Program, cut: Cut, shapes: Shapes, converted: Converted) -> Iterator[Freed]:
-    inputs = dict(zip(converted.model.input_names, converted.model.graph.inputs, strict=True))
-    for name in shapes:
-        declared = program.variables.get(cut.inputs[name].declared_as)
-        for axis, saved in enumerate(declared.shape or () if declared else ()):
-            if saved > 0 and isinstance(symbol := inputs[name].dims[axis], str):
-                yield Freed(name, axis, saved, symbol)
+class _Trials:
+    def __init__(self, program: Program, cut: Cut, shapes: Shapes, model: Model) -> None:
+        self._program, self._cut, self._model = program, cut, model
+        inputs = zip(model.input_names, model.graph.inputs, strict=True)
+        self._shapes = {name: value.dims for name, value in inputs if name in cut.inputs}
+        self.freed = list(self._find_freed(shapes))
 
+    def _find_freed(self, shapes: Shapes) -> Iterator[Freed]:
+        for name in shapes:
+            declared = self._program.variables.get(self._cut.inputs[name].declared_as)
+            for axis, saved in enumerate(declared.shape or () if declared else ()):
+                if saved > 0 and isinstance(symbol := self._shapes[name][axis], str):
+                    yield Freed(name, axis, saved, symbol)
 
-def _overwriting_reshape(cut: Cut, converted: Converted, size: Freed) -> str | None:
-    """A reshape to the saved size and a -1 takes any input, but mixes what the freed axis kept apart."""
-    for node in converted.model.graph.walk():
-        if node.op_type == "Reshape" and (old := node.input(0).shape) and size.symbol in old:
-            axis, new = old.index(size.symbol), node.outputs[0].shape or ()
-            if new[: axis + 1] == (*old[:axis], size.saved) and size.symbol not in new:
-                operators: dict[str, Operator] = {origin_of(operator): operator for operator in all_operators(cut)}
-                return f"{describe(operators[node.origins[0]])}, which reshapes to that size."
-    return None
-
-
-def _failure(
-    program: Program, cut: Cut, shapes: Shapes, converted: Converted, freed: list[Freed], tried: Freed
-) -> str | None:
-    failures = []
-    # Doubling suits a network's strides. Sizes that are freed together may have to move together.
-    for value, others in (
-        (2 * tried.saved, 1),
-        (2 * tried.saved, 2),
-        (tried.saved // 2 or 1, 1),
-        (tried.saved + 1, 1),
-    ):
-        if value in (tried.saved, 1):  # 1 proves nothing: it broadcasts
-            continue
-        trial: dict[str, list[Dim]] = {name: list(dims) for name, dims in shapes.items()}
-        for size in freed:
-            trial[size.input][size.axis] = value if size.symbol == tried.symbol else size.saved * others
+    def pin_of(self, size: Freed) -> str | None:
+        for node in _reshapes(self._model):
+            old, new = node.input(0).dims, node.outputs[0].dims
+            if size.symbol in old and size.symbol not in new:
+                axis = old.index(size.symbol)
+                if new[: axis + 1] == (*old[:axis], size.saved):
+                    return f"{self._describe(node)}, which reshapes to that size."
+        batch: int | None = TRIAL_BATCH
         try:
-            build_at_lowest_opset(program, cut, converted.model.opset, trial)
-        except UnsupportedError as error:
-            failures.append(str(error))
-        else:
+            as_saved = self._convert(size, size.saved, 1, batch)
+        except UnsupportedError:  # the inputs do not all start with a batch
+            as_saved, batch = self._model, None
+        failures = []
+        # Doubling and halving suit a network's strides. Sizes that are freed together may have to move together.
+        for value, others in ((2 * size.saved, 1), (2 * size.saved, 2), (size.saved // 2, 1)):
+            if value > 1:  # 1 proves nothing, as it broadcasts
+                try:
+                    trial = self._convert(size, value, others, batch)
+                except UnsupportedError as error:
+                    failures.append(str(error))
+                    continue
+                if not (spill := self._spill(size, as_saved, trial)):
+                    return None
+                failures.append(spill)
+        return failures[0]
+
+    def _convert(self, tried: Freed, value: int, others: int, batch: int | None) -> Model:
+        shapes: dict[str, list[Dim]] = {name: list(dims) for name, dims in self._shapes.items()}
+        for dims in shapes.values():
+            dims[:1] = [batch if batch and isinstance(dim, str) else dim for dim in dims[:1]]
+        for size in self.freed:
+            shapes[size.input][size.axis] = value if size.symbol == tried.symbol else size.saved * others
+        return build_at_lowest_opset(self._program, self._cut, self._model.opset, shapes).model
+
+    def _spill(self, size: Freed, as_saved: Model, trial: Model) -> str | None:
+        """A reshape to [-1, 512] takes a larger image, but makes more samples of it."""
+        if size.axis == 0 or size.saved == 1:
             return None
-    return failures[0]
+        keeping = {node.origins for node in _reshapes(as_saved) if _keeps_first_axis(node)}
+        spilling = (node for node in _reshapes(trial) if node.origins in keeping and not _keeps_first_axis(node))
+        node = next(spilling, None)
+        return f"{self._describe(node)}, which would spread each sample over the batch." if node else None
+
+    def _describe(self, node: Node) -> str:
+        return next(describe(each) for each in all_operators(self._cut) if origin_of(each) == node.origins[0])
+
+
+def _reshapes(model: Model) -> list[Node]:
+    return [n for n in model.graph.walk() if n.op_type == "Reshape" and n.input(0).shape and n.outputs[0].shape]
+
+
+def _keeps_first_axis(node: Node) -> bool:
+    return node.input(0).dims[0] == node.outputs[0].dims[0]

@@ -45,6 +45,8 @@ def test_a_saved_size_is_freed_and_named(paddle, tmp_path, out):
     [
         (lambda x: x.reshape([1, 12]), ["n", 3, 4], "reshape"),
         (lambda x: x.reshape([1, -1]), ["n", 3, 4], "reshape"),
+        (lambda x: x.reshape([-1, 12]) @ weight(12, 2), [1, "length", 4], "reshape"),
+        (lambda x: x[:, :, ::3].flatten(1) @ weight(6, 2), [1, 3, "width"], "matmul"),
         (lambda x: x + weight(3, 4), [1, "length", 4], "add"),
         (lambda x: x.flatten(1) @ weight(12, 2), [1, 3, "width"], "matmul"),
     ],
