@@ -50,5 +50,6 @@ def best_of_each_image(scope: Scope, scores: Value, counts: Value, limit: int) -
 
 
 def order_of(scope: Scope, keys: Value) -> Value:
-    """The places that sort a vector upwards. Ties stay as they were."""
-    return seq.ranked(scope, keys, largest=False)[1]
+    """The places that sort a vector upwards. Ties stay as they were, even where TopK is not stable."""
+    count = scope.dim(keys, 0)
+    return seq.ranked(scope, keys * count + seq.indices(scope, count), largest=False)[1]

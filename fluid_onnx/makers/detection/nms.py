@@ -15,7 +15,6 @@ from fluid_onnx.makers.detection.batches import (
     best_of_each_image,
     count_by_image,
     image_offsets,
-    order_of,
     top,
     with_offsets,
 )
@@ -122,7 +121,7 @@ def _keep_top(operator: Operator, candidates: Candidates, places: Value, counts:
     if limit <= 0:
         return places, counts
     best, counts = best_of_each_image(scope, candidates.scores_at(places), counts, limit)
-    return scope.Gather(places, scope.Gather(best, order_of(scope, best))), counts
+    return scope.Gather(places, seq.ranked(scope, best, largest=False)[0]), counts
 
 
 def _rows(candidates: Candidates, places: Value, labels: Value, scores: Value) -> Value:

@@ -52,7 +52,12 @@ class Candidates:
     def in_order(self) -> Value:
         """All of them, group by group and best first."""
         scope = self.scope
-        places = self.within_limit(seq.where(scope, seq.flat(scope, self.scores) > self.threshold))
+        # NonZero is slow, so it sees only the stretches of scores that hold a candidate.
+        batch, length, count = scope.dims(self.scores)
+        stretches = scope.reshape(self.scores, [scope.product([batch, count]), length])
+        held = seq.where(scope, scope.reduce("ReduceMax", stretches, [1]) > self.threshold)
+        places = seq.where(scope, seq.flat(scope, scope.Gather(stretches, held) > self.threshold))
+        places = self.within_limit(scope.Gather(held, places // length) * length + places % length)
         places = scope.Gather(places, seq.ranked(scope, self.scores_at(places))[1])
         return scope.Gather(places, order_of(scope, self.groups(places)))
 

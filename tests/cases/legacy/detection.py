@@ -145,7 +145,7 @@ def mask_rcnn_head(x, b, s):
     size = layers.reshape(layers.reduce_prod(layers.shape(found)), [1, 1])
     with layers.Switch() as switch:
         with switch.case(layers.less_than(size, layers.fill_constant([1, 1], "int32", 6))):
-            layers.assign(found, masks)
+            layers.assign(layers.fill_constant([1, 1, 1, 1], "float32", -1), masks)
         with switch.default():
             pooled = layers.roi_align(x, layers.slice(found, [1], [2], [6]), 3, 3, 0.25, 2)
             layers.assign(layers.conv2d_transpose(pooled, 2, filter_size=2, stride=2, act="sigmoid"), masks)
