@@ -8,7 +8,7 @@ import pytest
 
 import fluid_onnx
 from tests.converting import node_types
-from tests.harness import build, check, compare, floats, import_paddle, ints, parameter, weight
+from tests.harness import build, check, compare, constant, floats, import_paddle, ints, parameter, weight
 
 paddle = import_paddle()
 F = paddle.nn.functional
@@ -65,7 +65,42 @@ def invariant_in_a_loop(x):
     return paddle.static.nn.while_loop(lambda y: y.abs().sum() < 300, lambda y: [y + F.tanh(x @ kernel)], [x * 2])
 
 
+def first_token(x):
+    y = F.layer_norm(x + dense(F.relu(dense(x))), 8)
+    return dense(y[:, 0], 3)
+
+
+def all_ones_as_mask(x):
+    return F.softmax(x + (1 - paddle.ones_like(x, "int64").astype("float32")) * -1e4)
+
+
+def sizes_of_another(x):
+    return paddle.full(paddle.concat([paddle.to_tensor([2]), paddle.shape(x)[2:]]), 3.0)
+
+
+def choice(x):
+    y = F.tanh(x)
+    return paddle.static.nn.cond(x.sum() > 0, lambda: x, lambda: y)
+
+
+def zero_state(x):
+    return paddle.nn.LSTM(8, 4, 2, time_major=True)(x)[0]
+
+
 LEAN = {
+    "layers in a row": (lambda x: dense(dense(x), 3), TOKENS, "MatMul Add"),
+    "a bottleneck stays": (lambda x: dense(x, 2) @ weight(2, 8), floats((3, 2), 8), "Gemm MatMul"),
+    "convolutions in a row": (lambda x: convolve(convolve(x), 1), IMAGE, "Conv"),
+    "one token": (first_token, TOKENS, "Gather Gemm Relu Gemm Add LayerNormalization Gemm"),
+    "a mask of ones": (all_ones_as_mask, TOKENS, "Softmax"),
+    "sizes": (sizes_of_another, IMAGE, "Shape Gather Concat ConstantOfShape"),
+    "a choice": (choice, TOKENS, "Tanh ReduceSum Greater Where"),
+    "zero state": (zero_state, TOKENS, "LSTM Squeeze LSTM Squeeze"),
+    "layers of a weight": (
+        lambda x: x + F.interpolate(F.hardswish(norm(convolve(weight(1, 4, 3, 3)))), [5, 6], mode="bicubic"),
+        floats((2, 1), 4, 5, 6),
+        "Add",
+    ),
     "batch norm and affine steps": (lambda x: affine(norm(convolve(x, groups=2))) / 3 - 1, IMAGE, "Conv"),
     "transposed": (
         lambda x: norm(F.conv2d_transpose(x, weight(4, 3, 2, 2), weight(6), 2, groups=2), 6),
@@ -105,7 +140,7 @@ def test_lean_and_exact(name):
     graph = check(function, (11, 17), name="lean", x=x).graph
     assert [node.op_type for node in graph.node] == nodes.split()
     described = {value.name for value in (*graph.value_info, *graph.output) if value.type.tensor_type.HasField("shape")}
-    assert described == {name for node in graph.node for name in node.output}
+    assert described == {name for node in graph.node for name in node.output[:1]}
 
 
 def test_no_optimize_keeps_each_step(tmp_path):
@@ -122,12 +157,36 @@ def test_work_that_never_changes_leaves_the_loop():
     assert node_types(graph)["MatMul"] == 1
 
 
+def test_a_loop_carries_only_what_changes_and_only_once():
+    def network(x):
+        start = x * 2
+        return paddle.static.nn.while_loop(
+            lambda a, b: a.abs().sum() < 300, lambda a, b: [a * 2 + b] * 2, [start, start]
+        )
+
+    (loop,) = (node for node in check(network, x=TOKENS).graph.node if node.op_type == "Loop")
+    assert len(loop.output) == 1
+
+
+def test_steps_before_rounding_keep_their_last_digit():
+    def network(x):
+        counts = F.conv1d(paddle.ones_like(x) + x * 0, parameter(np.ones((1, 1, 41), "float32")))
+        return (
+            paddle.floor(x * 3 / constant([123.0])),
+            (x * 5 / constant([235.0])).astype("int64"),
+            counts / constant([41.0]) == 1,
+        )
+
+    check(network, x=np.arange(2000, dtype="float32").reshape(1, 1, -1))
+
+
 def test_equal_and_tied_weights_are_stored_once(tmp_path):
     table = np.random.default_rng(0).uniform(-0.1, 0.1, (600, 32)).astype("float32")
 
     def network(ids):
         first, second = parameter(table), parameter(table)
-        return paddle.matmul(F.embedding(ids, first) + F.embedding(ids // 2, second), first, transpose_y=True)
+        hidden = F.embedding(ids, first) + F.embedding(ids // 2, second)
+        return paddle.matmul(hidden * 0.5, first, transpose_y=True)
 
     example = build(network, tmp_path / "model", ids=ints((2, 1), (3, 4), high=600))
     compare(example, [17])

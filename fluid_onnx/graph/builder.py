@@ -142,7 +142,7 @@ class Builder:
             results = infer(node, schema, count, self.opset, self.symbols)
             if count == 1 and (cheaper := simplify(node, results[0][1], self)) is not None:
                 return [cheaper]
-            if present and all(value.is_const for _, value in present) and (folded := self._fold(node, results)):
+            if folded := self.fold(node, results):
                 return folded
         carriers = {
             parameter: (value.dtype, carrier)
@@ -174,11 +174,14 @@ class Builder:
             for index, value in enumerate(self.node(node.op_type, inputs, count, **node.attrs))
         ]
 
-    def _fold(self, node: Node, results: list[Result]) -> list[Value] | None:
-        fold = folding.FOLDS.get(node.op_type)
+    def fold(self, node: Node, results: list[Result]) -> list[Value] | None:
+        """The node's results as constants, if its inputs are constant and the file would not swell."""
+        sources = [value for value in node.inputs if value is not None]
+        if not sources or not all(source.is_const for source in sources):
+            return None
+        fold = folding.fold_for(node.op_type, node.attrs, len(results))
         if fold is None:
             return None
-        sources = [value for value in node.inputs if value is not None]
         attrs = dict(node.attrs, num_outputs=len(results)) if node.op_type == "Split" else node.attrs
 
         def compute(*arrays: np.ndarray) -> list[np.ndarray]:

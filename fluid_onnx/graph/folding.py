@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from fluid_onnx.graph.folding_layers import HANDLED, LAYER_FOLDS
 from fluid_onnx.graph.protos import DTYPES
 
 Array = np.ndarray
@@ -62,6 +63,13 @@ def _reduction(function: Fold) -> Fold:
         return function(x, axis=chosen, keepdims=bool(keepdims))
 
     return fold
+
+
+def _limits(x: Array) -> tuple[Any, Any]:
+    """The maximum and the minimum of no elements."""
+    if x.dtype.kind in "iu":
+        return np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
+    return (-np.inf, np.inf) if x.dtype.kind == "f" else (False, True)
 
 
 def _arg_extreme(function: Fold) -> Fold:
@@ -146,6 +154,13 @@ def _clip(x: Array, low: Array | None = None, high: Array | None = None) -> Arra
     return x if high is None else np.minimum(x, high)
 
 
+def fold_for(op_type: str, attrs: dict[str, Any], results: int) -> Fold | None:
+    if op_type not in LAYER_FOLDS:
+        return FOLDS.get(op_type)
+    is_handled = all(attrs[name] in HANDLED[name] for name in attrs.keys() & HANDLED.keys()) and "axes" not in attrs
+    return LAYER_FOLDS[op_type] if is_handled and results == 1 else None
+
+
 FOLDS: dict[str, Fold] = {
     "Abs": np.abs,
     "Acos": np.arccos,
@@ -177,6 +192,9 @@ FOLDS: dict[str, Fold] = {
     "Gemm": _gemm,
     "Greater": np.greater,
     "GreaterOrEqual": np.greater_equal,
+    "IsInf": lambda x, detect_negative=1, detect_positive=1: (
+        np.isinf(x) & np.where(x < 0, detect_negative != 0, detect_positive != 0)
+    ),
     "IsNaN": np.isnan,
     "Less": np.less,
     "LessOrEqual": np.less_equal,
@@ -194,10 +212,12 @@ FOLDS: dict[str, Fold] = {
     "Pow": lambda x, y: np.power(x, y) if x.dtype.kind == "f" or (y >= 0).all() else np.power(x, y.astype(float)),
     "Range": _range,
     "Reciprocal": np.reciprocal,
+    "ReduceL1": _reduction(lambda x, **options: np.sum(np.abs(x), **options)),
     "ReduceL2": _reduction(lambda x, **options: np.sqrt(np.sum(np.square(x), **options))),
-    "ReduceMax": _reduction(np.max),
+    "ReduceLogSumExp": _reduction(np.logaddexp.reduce),
+    "ReduceMax": _reduction(lambda x, **options: np.max(x, initial=_limits(x)[0], **options)),
     "ReduceMean": _reduction(np.mean),
-    "ReduceMin": _reduction(np.min),
+    "ReduceMin": _reduction(lambda x, **options: np.min(x, initial=_limits(x)[1], **options)),
     "ReduceProd": _reduction(np.prod),
     "ReduceSum": _reduction(np.sum),
     "ReduceSumSquare": _reduction(lambda x, **options: np.sum(np.square(x), **options)),

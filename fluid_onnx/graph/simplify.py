@@ -26,6 +26,8 @@ def simplify(node: Node, shape: Shape | None, builder: Builder) -> Value | None:
 
 
 def is_all(value: Value, number: float) -> bool:
+    if filled := value.made_by("ConstantOfShape"):
+        return bool(np.all(filled.attrs.get("value", 0) == number))
     return value.is_const and (value.size or 0) <= SMALL and bool((value.load() == number).all())
 
 
@@ -99,7 +101,19 @@ def _where(node: Node, shape: Shape | None, builder: Builder) -> Value | None:
     for truth, chosen in ((True, node.input(1)), (False, node.input(2))):
         if shape is not None and chosen.shape == shape and is_all(node.input(0), truth):
             return chosen
+    condition, then, otherwise = (node.input(index) for index in range(3))
+    if then.dtype == BOOL and then.shape == () and then.is_const:  # onnxruntime has no Where for truth values
+        return condition | otherwise if then.load() else ~condition & otherwise
+    if then.dtype == BOOL and otherwise.shape == () and otherwise.is_const:
+        return ~condition | then if otherwise.load() else condition & then
     return None
+
+
+def _gather(node: Node, shape: Shape | None, builder: Builder) -> Value | None:
+    x, index = node.input(0), node.input(1)
+    if shape is None or shape != x.shape or not index.is_const or index.rank != 1:
+        return None
+    return x if np.array_equal(index.load(), np.arange(index.size or 0)) else None
 
 
 def _not(node: Node, shape: Shape | None, builder: Builder) -> Value | None:
@@ -119,6 +133,7 @@ _RULES: dict[str, Callable[[Node, Shape | None, Builder], Value | None]] = {
     "Cast": _cast,
     "Concat": _concat,
     "Div": _neutral(1, commutes=False),
+    "Gather": _gather,
     "Mul": _neutral(1, commutes=True),
     "Not": _not,
     "Or": _neutral(False, commutes=True),

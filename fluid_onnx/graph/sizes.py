@@ -91,7 +91,8 @@ class SizeBuilder(Builder):
             return self.constant(x, dtype)
         pick = x.made_by("Gather")
         if pick and x.shape == (1,) and pick.input(0).made_by("Shape") and pick.input(1).is_const:
-            x = self.Gather(pick.input(0), pick.input(1).load().item())
+            sizes, x = x.sizes, self.Gather(pick.input(0), pick.input(1).load().item())
+            x.sizes = x.sizes or sizes
         elif x.shape != ():
             x = self.Reshape(x, [])
         return x if dtype is None else self.Cast(x, to=dtype)
@@ -112,10 +113,10 @@ class SizeBuilder(Builder):
 
     def _shape_with(self, sizes: list[Size]) -> Value | None:
         """The Shape node, if any, that gives just these sizes."""
-        pick = next(size for size in sizes if isinstance(size, Value)).made_by("Gather")
-        shape = pick.input(0).made_by("Shape") if pick else None
+        picks = [size.made_by("Gather") for size in sizes if isinstance(size, Value)]
+        shapes = [pick.input(0).made_by("Shape") for pick in picks if pick]
         dims = tuple(size.symbol if isinstance(size, Value) else size for size in sizes)
-        return shape.outputs[0] if shape and not shape.attrs and shape.input(0).shape == dims else None
+        return next((s.outputs[0] for s in shapes if s and not s.attrs and s.input(0).shape == dims), None)
 
     def _shape_node(self, x: Value) -> Value:
         shape: Value | None = self.graph.recall(("shape", x))

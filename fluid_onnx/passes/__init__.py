@@ -6,14 +6,21 @@ from collections import defaultdict
 
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.values import Model
-from fluid_onnx.passes import affine, branches, cpu, layout, patterns
+from fluid_onnx.passes import affine, branches, cpu, layout, loops, patterns, quantised, shortcuts
 from fluid_onnx.passes.long_lists import chunk_long_lists
-from fluid_onnx.passes.loops import hoist_invariants
 from fluid_onnx.passes.prune import prune
 from fluid_onnx.passes.rewriter import Rewriter, Rule
 from fluid_onnx.passes.weights import merge_equal_constants, unfold_copies
 
 MOST_ROUNDS = 6
+REPEATED_RULES = [
+    *patterns.FOLLOWING_RULES,
+    *affine.RULES,
+    *branches.RULES,
+    *layout.RULES,
+    *shortcuts.RULES,
+    *loops.RULES,
+]
 
 
 def finish(model: Model, builder: ControlBuilder, *, optimize: bool, is_float32: bool = True) -> None:
@@ -21,11 +28,14 @@ def finish(model: Model, builder: ControlBuilder, *, optimize: bool, is_float32:
     prune(model.graph)
     builder.follows_sizes = False
     if optimize:
+        loops.drop_needless_state(model.graph)
+        prune(model.graph)
         _apply(model, builder, patterns.RULES)  # first: moving or folding one of their steps would hide them
-        _apply(model, builder, [*patterns.FOLLOWING_RULES, *affine.RULES, *branches.RULES, *layout.RULES], MOST_ROUNDS)
-        hoist_invariants(model.graph)
+        _apply(model, builder, REPEATED_RULES, MOST_ROUNDS)
+        loops.hoist_invariants(model.graph)
         merge_equal_constants(model.graph)
         _apply(model, builder, cpu.RULES if is_float32 else [])  # this also shares nodes that have become equal
+    _apply(model, builder, quantised.RULES)  # not an optimisation: the results depend on it
     chunk_long_lists(model.graph, builder)
     unfold_copies(model.graph)
 

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fluid_onnx.graph.builder import FOLDED_IN_MEMORY
-from fluid_onnx.graph.values import SMALL, Node, Value
+from fluid_onnx.graph.values import SMALL, Deferred, Node, Value
 from fluid_onnx.passes.patterns import is_part_of_fusable
 from fluid_onnx.passes.rewriter import Rewriter, Rule
 
@@ -93,7 +93,9 @@ def chain_ending_in(step: Affine, rewriter: Rewriter) -> tuple[Affine, int]:
 
 def can_rescale(weights: Value, rewriter: Rewriter) -> bool:
     """A weight that something else reads too would be stored twice."""
-    is_own = rewriter.uses(weights) == 1 or (weights.size or 0) <= SMALL
+    sources = weights.data.sources if isinstance(weights.data, Deferred) else ()
+    is_tied = any(rewriter.uses(source) for source in sources if (source.size or 0) > SMALL)
+    is_own = (rewriter.uses(weights) == 1 and not is_tied) or (weights.size or 0) <= SMALL
     return weights.is_const and is_own and weights.nbytes <= FOLDED_IN_MEMORY
 
 
@@ -128,22 +130,23 @@ def emit_layer(layer: Node, x: Value, weights: Value, bias: np.ndarray, channels
     return builder.Gemm(x, weights, biases) if x.rank == 2 else builder.MatMul(x, weights) + biases
 
 
-def _is_plain_product(layer: Node) -> bool:
+def is_plain_product(layer: Node) -> bool:
     weights = layer.input(1)
     return layer.input(0).shape is not None and len(weights.shape or ()) == 2 and not layer.attrs
 
 
 def into_layer_before(node: Node, rewriter: Rewriter) -> Value | None:
     step = as_affine(node)
-    if step is None:
+    is_exact = rewriter.is_exact(node.outputs[0])
+    if step is None or (is_exact and step.scales and node.op_type != "BatchNormalization"):
         return None
-    step, count = chain_ending_in(step, rewriter)
+    step, count = (step, 1) if is_exact else chain_ending_in(step, rewriter)
     layer = rewriter.sole(step.x, "Conv", "ConvTranspose", "Gemm", "MatMul")
     if layer is None or layer.input(1).size is None:
         return _shortened(step, count, node) if count > 1 else None
     x, weights, bias = layer.input(0), layer.input(1), bias_of(layer)
     is_product, sizes = layer.op_type in ("Gemm", "MatMul"), _fixed(weights)
-    fits = step.runs_along(-1 if is_product else 1) and (not is_product or _is_plain_product(layer))
+    fits = step.runs_along(-1 if is_product else 1) and (not is_product or is_plain_product(layer))
     if bias is None or not fits or (step.scales and not can_rescale(weights, rewriter)):
         return _shortened(step, count, node) if count > 1 else None
     if layer.op_type == "MatMul" and x.rank != 2 and not step.scales and count == 1:
@@ -178,10 +181,10 @@ def _scales_first(node: Node) -> bool:
 def into_layer_after(layer: Node, rewriter: Rewriter) -> Value | None:
     step, weights, bias = _earlier(layer.input(0), rewriter), layer.input(1), bias_of(layer)
     is_product = layer.op_type != "Conv"
-    if step is None or bias is None or not can_rescale(weights, rewriter):
+    if step is None or bias is None or not can_rescale(weights, rewriter) or rewriter.is_exact(layer.outputs[0]):
         return None
     step, count = chain_ending_in(step, rewriter)
-    if not step.runs_along(-1 if is_product else 1) or (is_product and not _is_plain_product(layer)):
+    if not step.runs_along(-1 if is_product else 1) or (is_product and not is_plain_product(layer)):
         return None
     builder, x, sizes, groups = rewriter.builder, step.x, _fixed(weights), layer.attrs.get("group", 1)
     channels, width = (sizes[1], sizes[0]) if is_product else (sizes[0], sizes[1] * groups)

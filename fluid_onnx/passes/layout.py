@@ -2,6 +2,10 @@
 
 from __future__ import annotations
 
+from itertools import groupby
+
+import numpy as np
+
 from fluid_onnx.graph.inference import BROADCASTING, POINTWISE, content
 from fluid_onnx.graph.simplify import RESHAPES
 from fluid_onnx.graph.values import Node, Value
@@ -82,7 +86,7 @@ def pad_past_squeeze(node: Node, rewriter: Rewriter) -> Value | None:
 def _as_one_reshape(source: Value, result: Value, rewriter: Rewriter) -> Value | None:
     """`result` from `source`, which has the same elements in the same order, in a node with constant inputs."""
     builder, old, new = rewriter.builder, source.shape, result.shape
-    if old is None or new is None or 0 in old:
+    if old is None or new is None or 0 in (*old, *new):
         return None
     if old == new:
         return source
@@ -117,16 +121,37 @@ def merged_reshapes(node: Node, rewriter: Rewriter) -> Value | None:
     merged = _as_one_reshape(earlier.input(0), node.outputs[0], rewriter)
     if merged is None and node.op_type == "Reshape":
         sizes = content(node.input(1)) or [None]
-        if node.attrs.get("allowzero") or not (0 in sizes or None in sizes):  # nothing is copied from the input
+        may_copy = (
+            0 in sizes or None in sizes or rewriter.builder.may_be_empty([s for s in sizes if isinstance(s, str)])
+        )
+        if node.attrs.get("allowzero") or not may_copy:  # a size of 0 is copied from the input
             return rewriter.builder.Reshape(earlier.input(0), node.input(1), **node.attrs)
     return merged
+
+
+def _before_expanding(value: Value) -> Value | None:
+    if filled := value.made_by("ConstantOfShape"):
+        return value.builder.constant(np.reshape(filled.attrs.get("value", 0), ()), value.dtype)
+    expand = value.made_by("Expand")
+    return expand.input(0) if expand else None
+
+
+def filled_at_once(node: Node, rewriter: Rewriter) -> Value | None:
+    """f(full(shape, number)) as full(shape, f(number)). A mask of all ones then vanishes from attention."""
+    builder, tensors = rewriter.builder, [value for value in node.inputs if value is not None and not _is_number(value)]
+    filled = tensors[0].made_by("ConstantOfShape") if len(tensors) == 1 else None
+    if filled is None or tensors[0].shape is None or tensors[0].shape != node.outputs[0].shape:
+        return None
+    inputs = [_before_expanding(tensors[0]) if value is tensors[0] else value for value in node.inputs]
+    number = builder.node(node.op_type, inputs, **node.attrs)[0]
+    return builder.ConstantOfShape(filled.input(0), value=number.load().reshape(1)) if number.is_const else None
 
 
 def without_expand(node: Node, rewriter: Rewriter) -> Value | None:
     """An Expand is needless before a node that broadcasts to the same shape by itself."""
     for index, value in enumerate(node.inputs):
-        expand = value.made_by("Expand") if value is not None and node.op_type != "PRelu" else None
-        inputs = [*node.inputs[:index], expand.input(0), *node.inputs[index + 1 :]] if expand else []
+        source = _before_expanding(value) if value is not None and node.op_type != "PRelu" else None
+        inputs = [] if source is None else [*node.inputs[:index], source, *node.inputs[index + 1 :]]
         shapes = [value.shape for value in inputs if value is not None and value.shape is not None]
         if (
             inputs
@@ -167,12 +192,31 @@ def merged_concats(node: Node, rewriter: Rewriter) -> Value | None:
     return rewriter.builder.Concat(*parts, **node.attrs)
 
 
+def merged_picks(node: Node, rewriter: Rewriter) -> Value | None:
+    """Sizes that are taken from one shape one by one, only to be joined again."""
+
+    def source_of(part: Value) -> Value | None:
+        pick = rewriter.sole(part, "Gather")
+        is_pick = pick and pick.input(0).made_by("Shape") and pick.input(1).is_const
+        return pick.input(0) if pick and is_pick else None
+
+    builder, parts = rewriter.builder, []
+    for source, group in groupby(map(node.input, range(len(node.inputs))), source_of):
+        run = list(group)
+        if source is not None and len(run) > 1 and run[0].rank == 1:
+            run = [builder.Gather(source, builder.concat([part.node.input(1) for part in run if part.node], 0))]
+        parts += run
+    return builder.Concat(*parts, **node.attrs) if len(parts) < len(node.inputs) else None
+
+
 RULES: list[tuple[tuple[str, ...], Rule]] = [
     (tuple(sorted(BROADCASTING)), without_expand),
+    ((*ELEMENTWISE, "Cast"), filled_at_once),
     (ELEMENTWISE, past_transpose),
     ((*ELEMENTWISE, "BatchNormalization"), past_reshape),
     ((*RESHAPES, "Transpose"), merged_reshapes),
     (("Pad",), pad_past_squeeze),
     (("Slice",), merged_slices),
     (("Concat",), merged_concats),
+    (("Concat",), merged_picks),
 ]

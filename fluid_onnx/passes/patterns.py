@@ -4,6 +4,8 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from fluid_onnx.graph.values import Node, Value
 from fluid_onnx.passes.rewriter import Rewriter, Rule
 
@@ -131,6 +133,8 @@ def into_layer_norm(node: Node, rewriter: Rewriter) -> Value | None:
         scale, bias = norm.input(1), norm.optional(2)
         leading = other.dims[: max(other.rank - scale.rank, 0)]
         if not scale.is_const or not (bias is None or bias.is_const) or any(size != 1 for size in leading):
+            continue
+        if node.op_type == "Mul" and not np.isfinite(other.load()).all():
             continue
         builder = rewriter.builder
         other = builder.expand(builder.squeeze(other, range(len(leading))), builder.dims(scale))

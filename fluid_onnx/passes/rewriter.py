@@ -7,14 +7,24 @@ from collections.abc import Callable, Mapping, Sequence
 
 from fluid_onnx.graph.builder import RANDOM, node_key
 from fluid_onnx.graph.control import ControlBuilder
-from fluid_onnx.graph.simplify import simplify
+from fluid_onnx.graph.inference import BROADCASTING, COMPARISONS
+from fluid_onnx.graph.simplify import RESHAPES, simplify
 from fluid_onnx.graph.values import Graph, Node, Value
 
-Rule = Callable[[Node, "Rewriter"], "Value | None"]
+Rule = Callable[[Node, "Rewriter"], "Value | list[Value] | None"]
+
+# The last digit of an input can change these by a whole step.
+_JUMPS = COMPARISONS | {"Ceil", "Floor", "Mod", "Round", "Sign"}
+# These give whole numbers, or the like, exactly.
+_EXACT = (
+    BROADCASTING
+    | {*RESHAPES, "Concat", "Expand", "Gather", "Slice", "Split", "Tile", "Transpose"}
+    | {"Abs", "Cast", "Clip", "CumSum", "Neg", "ReduceMax", "ReduceMin", "ReduceSum", "Relu"}
+)
 
 
 class Rewriter:
-    """A rule looks back from a node, and may emit nodes and return a value equal to the node's one result."""
+    """A rule looks back from a node, and may emit nodes and return what equals the node's result, or results."""
 
     def __init__(self, builder: ControlBuilder, rules: Mapping[str, Sequence[Rule]]) -> None:
         self.builder = builder
@@ -24,14 +34,19 @@ class Rewriter:
         self._home: dict[Node, Graph] = {}
         self._readers: dict[Value | None, list[str]] = {}
         self._absorbed: list[Node] = []
+        self._exact: set[Value | None] = set()
 
     def run(self, graph: Graph) -> bool:
         """Return whether anything changed. The graph must have no dead nodes; it may have some afterwards."""
         self._uses, self._replaced = Counter(graph.reads()), {}
         self._readers = defaultdict(list)
-        for node in graph.walk():
+        self._exact = set()
+        for node in reversed(list(graph.walk())):
             for value in node.inputs:
                 self._readers[value].append(node.op_type)
+            jumps = node.op_type in _JUMPS or (node.op_type == "Cast" and node.outputs[0].dtype.kind != "f")
+            if jumps or (node.op_type in _EXACT and not self._exact.isdisjoint(node.outputs)):
+                self._exact.update(node.inputs)
         self._rewrite(graph)
         self.builder.graph = graph
         return bool(self._replaced)
@@ -43,11 +58,18 @@ class Rewriter:
         """The types of the nodes that read `value` when this round began."""
         return self._readers[value]
 
+    def is_exact(self, value: Value) -> bool:
+        """Whether `value` must keep its last digit, as in floor(x * 7 / 49)."""
+        return value in self._exact
+
+    def own(self, value: Value) -> Node | None:
+        """The node that makes `value`, if it is in this graph."""
+        return value.node if value.node and self._home.get(value.node) is self.builder.graph else None
+
     def sole(self, value: Value, *op_types: str) -> Node | None:
         """The node that makes `value`, if it is of one of these types, in this graph, and read by nothing else."""
         node = value.made_by(*op_types)
-        is_free = node and self._uses[value] == 1 and len(node.outputs) == 1
-        return node if node and is_free and self._home.get(node) is self.builder.graph else None
+        return self.own(value) if node and self._uses[value] == 1 and len(node.outputs) == 1 else None
 
     def _rewrite(self, graph: Graph) -> None:
         nodes, graph.nodes, graph.made = graph.nodes, [], {}
@@ -62,7 +84,7 @@ class Rewriter:
 
     def _visit(self, node: Node, graph: Graph) -> None:
         start = len(graph.nodes)
-        better = None if node.domain or node.subgraphs() else self._improve(node, graph)
+        better = None if node.domain else self._improve(node, graph)
         emitted = graph.nodes[start:]
         self._home.update(dict.fromkeys(emitted, graph))
         if better is None:
@@ -88,12 +110,14 @@ class Rewriter:
         key = node_key(node.op_type, node.inputs, len(node.outputs), node.attrs)
         if node.op_type not in RANDOM and (same := graph.recall(key)):
             return list(same)
-        if len(node.outputs) == 1:
-            better = simplify(node, node.outputs[0].shape, self.builder)
+        if folded := self.builder.fold(node, [(value.dtype, value.shape, False) for value in node.outputs]):
+            return folded
+        if len(node.outputs) == 1 or node.subgraphs():
+            better: Value | list[Value] | None = simplify(node, node.outputs[0].shape, self.builder)
             for rule in self._rules.get(node.op_type, ()):
                 better = rule(node, self) if better is None else better
             if better is not None:
-                return [better]
+                return better if isinstance(better, list) else [better]
         graph.made[key] = node.outputs
         return None
 

@@ -2,13 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 
 from fluid.program import Block
 from fluid.regions import writes_within
-from fluid_onnx.bindings import Binding, Missing
+from fluid_onnx.bindings import Binding, Missing, Ragged
 from fluid_onnx.makers.control.arrays import TensorArray
-from fluid_onnx.ops import Operator, Scope
+from fluid_onnx.ops import Operator, Scope, Value
 
 EMPTY = TensorArray()
 UNSET = Missing("it reads a variable that only a branch which never runs would set")
@@ -28,6 +28,16 @@ def changed_outside(operator: Operator, scope: Scope) -> list[str]:
     """The variables that the operator's blocks may write, less their own."""
     listed = set(operator.outputs.get("Out", ()))
     return [name for name in writes_within(operator) if name in listed or name in scope.variables]
+
+
+def rebind(operator: Operator, scope: Scope, names: list[str], bindings: Sequence[Binding | None]) -> None:
+    """Set the variables that the operator's blocks changed. The results of a Loop or an If take their names."""
+    for name, binding in zip(names, bindings, strict=False):
+        if binding is not None:
+            scope.variables[name] = binding
+        value = binding.rows if isinstance(binding, Ragged) else binding
+        if isinstance(value, Value) and value.name is None and value.made_by("If", "Loop"):
+            value.name = scope.program.tensor_name(operator, name) if name in operator.output_names() else None
 
 
 def run_block(scope: Scope, block: Block, given: Mapping[str, Binding], wanted: list[str]) -> list[Binding | None]:

@@ -14,7 +14,7 @@ from fluid.program import Block
 from fluid_onnx.bindings import Binding, Composite, Missing, Ragged
 from fluid_onnx.graph.values import BOOL, Graph, Node
 from fluid_onnx.makers.control.arrays import TensorArray
-from fluid_onnx.makers.control.blocks import BOOKKEEPING, EMPTY, UNSET, changed_outside, held, run_block
+from fluid_onnx.makers.control.blocks import BOOKKEEPING, EMPTY, UNSET, changed_outside, held, rebind, run_block
 from fluid_onnx.makers.control.forms import Form, as_binding, as_item, conformed, is_stand_in, is_unset
 from fluid_onnx.makers.control.storage import Store
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
@@ -163,14 +163,14 @@ def _choose(scope: Scope, condition: Value, then: Binding | None, otherwise: Bin
     return Fork(scope, condition).merge(*map(settled, pair))
 
 
-@register("conditional_block", ignores=BOOKKEEPING)
+@register("conditional_block", "conditional_block_infer", ignores=BOOKKEEPING)
 def conditional_block_op(operator: Operator, scope: Scope) -> None:
     tests, (block,), names = scope.input_list(operator, "Cond"), operator.blocks, changed_outside(operator, scope)
     if not operator.attr("is_scalar_condition"):
         tests = [reduce(scope.And, [scope.Size(test) > 0 for test in tests])]
     if tests[0].is_const:
         results = run_block(scope, block, {}, names) if tests[0].load().item() else []
-        scope.variables.update((name, new) for name, new in zip(names, results, strict=False) if new is not None)
+        rebind(operator, scope, names, results)
         return
     condition, side = _without_negation(tests[0])
     fork: Fork | None = scope.graph.made.get(("fork", condition))
@@ -186,7 +186,8 @@ def conditional_block_op(operator: Operator, scope: Scope) -> None:
         if new is not None and is_selected:
             scope.variables[name] = OneSided(fork, side, new)
         elif new is not None:
-            scope.variables[name] = fork.merge(*_by_side(side, new, old.inner if isinstance(old, OneSided) else old))
+            merged = fork.merge(*_by_side(side, new, old.inner if isinstance(old, OneSided) else old))
+            rebind(operator, scope, [name], [merged])
 
 
 def _is_only_copied_to(block: Block, name: str) -> bool:
@@ -220,7 +221,7 @@ def if_op(operator: Operator, scope: Scope) -> dict[str, list[Binding]]:
         fork = Fork(scope, scope.cast(condition, BOOL))
         arms = [fork.run(side, b, names + b.results) for side, b in zip((True, False), operator.blocks, strict=True)]
         results = list(map(fork.merge, *arms))
-    scope.variables.update((name, new) for name, new in zip(names, results, strict=False) if new is not None)
+    rebind(operator, scope, names, results)
     return {"Out": [as_result(result) for result in results[len(names) :]]}
 
 
@@ -229,7 +230,6 @@ def as_result(binding: Binding | None) -> Binding:
     return UNSET if binding is None else as_item(binding) if isinstance(binding, Value) else binding
 
 
-@register("pd_op.assert", ignores={"X", "summarize"}, limits="the check is left out")
+@register("assert", "pd_op.assert", ignores={"X", "Cond", "Data", "summarize"}, limits="the check is left out")
 def assert_op(operator: Operator, scope: Scope) -> None:
-    """Earlier releases prune assertions when they save a model."""
     scope.warn("ONNX has no assertions, so those of the model are left out.")

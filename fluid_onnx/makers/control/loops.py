@@ -7,7 +7,7 @@ from itertools import islice
 from fluid.program import Block
 from fluid_onnx.bindings import Binding, Missing, Ragged
 from fluid_onnx.graph.control import Step
-from fluid_onnx.makers.control.blocks import BOOKKEEPING, changed_outside, held, run_block
+from fluid_onnx.makers.control.blocks import BOOKKEEPING, changed_outside, held, rebind, run_block
 from fluid_onnx.makers.control.branches import as_result, settled
 from fluid_onnx.makers.control.carriers import Carrier, RetryError, first_carrier
 from fluid_onnx.makers.control.forms import as_item
@@ -81,8 +81,7 @@ def _run_while(
                 carriers = [retry.replacements.get(carrier, carrier) for carrier in carriers]
         else:
             raise UnsupportedError("one of its variables keeps changing its type or rank")
-    changed = zip(outer, values[len(arguments) :], strict=True)
-    scope.variables.update((name, value) for name, value in changed if value is not None)
+    rebind(operator, scope, outer, values[len(arguments) :])
     return values[: len(arguments)]
 
 

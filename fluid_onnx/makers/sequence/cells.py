@@ -8,6 +8,7 @@ import numpy as np
 
 from fluid_onnx.bindings import Ragged
 from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.simplify import is_all
 from fluid_onnx.graph.values import FLOAT64
 from fluid_onnx.makers.sequence.groups import Group, map_steps
 from fluid_onnx.makers.sequence.offsets import column, flat, sequence_input
@@ -29,6 +30,11 @@ def _activation(operator: Operator, name: str) -> str:
 
 def _activate(scope: Scope, kind: str, x: Value) -> Value:
     return x if kind == "Affine" else scope.node(kind, [x])[0]
+
+
+def is_zeros(state: Value) -> bool:
+    """Zeros are what ONNX's layers start from by themselves."""
+    return not state.load().any() if state.is_const else is_all(state, 0)
 
 
 def reorder_gates(scope: Scope, x: Value, order: Sequence[int]) -> Value:
@@ -80,7 +86,7 @@ def _stepwise(scope: Scope, cell: Cell, steps: Value, states: Sequence[Value | N
 
 
 def _initial(scope: Scope, group: Group, states: Sequence[Value | None]) -> list[Value | None]:
-    return [None if state is None else scope.Gather(state, group.members) for state in states]
+    return [None if state is None or is_zeros(state) else scope.Gather(state, group.members) for state in states]
 
 
 @register("lstm", "lstmp")

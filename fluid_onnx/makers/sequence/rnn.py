@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from fluid_onnx.graph.values import INT32
-from fluid_onnx.makers.sequence.cells import reorder_gates
+from fluid_onnx.makers.sequence.cells import is_zeros, reorder_gates
 from fluid_onnx.makers.sequence.offsets import column
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, register
 
@@ -29,7 +29,10 @@ def rnn_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     # For each layer and direction, the weights of the input and of the state; then all their biases likewise.
     parameters = [reorder_gates(scope, each, gates) for each in scope.input_list(operator, "WeightList")]
     weights, biases = parameters[: 2 * layers * directions], parameters[2 * layers * directions :]
-    states = [scope.split(state, [directions] * layers, 0) for state in scope.input_list(operator, "PreState")]
+    states = [
+        [None] * layers if is_zeros(state) else scope.split(state, [directions] * layers, 0)
+        for state in scope.input_list(operator, "PreState")
+    ]
     lengths = None if lengths is None else scope.cast(scope.reshape(lengths, [-1]), INT32)
     steps, batch, _ = scope.dims(x)
     finals = []
@@ -44,6 +47,7 @@ def rnn_op(operator: Operator, scope: Scope) -> dict[str, Any]:
         else:
             x = scope.reshape(scope.transpose(y, [0, 2, 1, 3]), [steps, batch, 2 * size])
         if lengths is not None:  # an empty sequence keeps its first state
-            last = [scope.Where(column(scope, lengths > 0), *pair) for pair in zip(last, first, strict=True)]
+            kept = [0 if state is None else state for state in first]
+            last = [scope.Where(column(scope, lengths > 0), *pair) for pair in zip(last, kept, strict=True)]
         finals.append(last)
     return {"Out": x, "State": [scope.concat(parts, 0) for parts in zip(*finals, strict=True)]}
