@@ -110,7 +110,9 @@ def with_true_halves(path: Path) -> Path:
     first = "rounding/first"
     model.graph.initializer.append(helper.make_tensor(first, onnx.TensorProto.INT64, [], [0]))
     for graph in reversed(list(graphs_in(model.graph))):
-        halves = {value.name for value in graph.value_info if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16}
+        halves = {
+            value.name for value in graph.value_info if value.type.tensor_type.elem_type == onnx.TensorProto.FLOAT16
+        }
         nodes = []
         for node in graph.node:
             nodes.append(node)

@@ -10,7 +10,7 @@ import numpy as np
 
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.sizes import SizeBuilder
-from fluid_onnx.graph.values import FLOAT32, INT64, Size, Value
+from fluid_onnx.graph.values import FLOAT32, FLOAT64, INT64, Size, Value
 
 TO_END = 2**63 - 1  # as a slice's end, and its negative going backwards
 
@@ -155,6 +155,10 @@ class OpsetBuilder(SizeBuilder):
         axes = range(x.rank) if axes is None else sorted({normal_axis(axis, x.rank) for axis in axes})
         if not axes or x.rank == 0:
             return self.reduce(op_type, self.unsqueeze(x, [0]), [0])
+        if x.dtype == FLOAT64 and op_type == "ReduceL1":  # onnxruntime 1.16 has neither norm for float64
+            return self.reduce("ReduceSum", self.Abs(x), axes, keepdims)
+        if x.dtype == FLOAT64 and op_type == "ReduceL2":
+            return self.Sqrt(self.reduce("ReduceSumSquare", x, axes, keepdims))
         return self._with_axes(op_type, x, list(axes), 13 if op_type == "ReduceSum" else 18, keepdims=int(keepdims))
 
     def softmax(self, x: Value, axis: int, op_type: str = "Softmax") -> Value:

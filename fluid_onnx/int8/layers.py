@@ -2,19 +2,23 @@
 
 from __future__ import annotations
 
+import heapq
 from collections.abc import Iterator
 from dataclasses import dataclass
+from graphlib import TopologicalSorter
 
 import onnx
 from onnx import helper
 
-from fluid_onnx.graph.protos import DTYPES
 from fluid_onnx.graph.values import FLOAT32
 from fluid_onnx.serialise import Skeleton
 from fluid_onnx.validation.onnx_file import reads
 
 DYNAMIC_KINDS = ("Conv", "Gather", "Gemm", "LSTM", "MatMul")
 STATIC_KINDS = ("Conv", "ConvTranspose", "Gather", "Gemm", "MatMul")
+INNER_KINDS = ("Gather", "Gemm", "MatMul")  # all that the quantiser manages in loops and branches, and not statically
+PASSING_ON = ("Expand", "Flatten", "Gather", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
+FLOAT = onnx.TensorProto.FLOAT
 
 
 @dataclass(frozen=True)
@@ -22,7 +26,7 @@ class Layers:
     kinds: tuple[str, ...]
     nodes: list[str]  # every node of those kinds
     quantisable: list[str]
-    out_of_reach: list[str]  # in loops and branches, where calibration cannot look
+    out_of_reach: list[str]  # in loops and branches
 
 
 def walk(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
@@ -34,11 +38,19 @@ def walk(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
 
 def find_layers(skeleton: Skeleton, *, is_static: bool) -> Layers:
     graph, kinds = skeleton.proto.graph, STATIC_KINDS if is_static else DYNAMIC_KINDS
-    weights = {name for name, value in skeleton.weights.items() if value.dtype == FLOAT32}
-    weights.update(t.name for t in graph.initializer if len(t.dims) > 1 and DTYPES[t.data_type] == FLOAT32)
+    shapes = {name: value.dims for name, value in skeleton.weights.items() if value.dtype == FLOAT32}
+    shapes.update((t.name, tuple(t.dims)) for t in graph.initializer if len(t.dims) > 1 and t.data_type == FLOAT)
+
+    def is_layer(node: onnx.NodeProto) -> bool:
+        shape = shapes.get(node.input[0 if node.op_type == "Gather" else 1])
+        is_grouped = any(attribute.name == "group" and attribute.i > 1 for attribute in node.attribute)
+        # Dynamic quantisation has one scale for a whole weight, which ruins a depthwise convolution to save little.
+        return shape is not None and (is_static or not (is_grouped and shape[1] == 1))
+
     nodes = [node for node in walk(graph) if node.op_type in kinds]
-    layers = [node.name for node in nodes if node.input[0 if node.op_type == "Gather" else 1] in weights]
-    reachable = {node.name for node in (graph.node if is_static else nodes)}
+    layers = [node.name for node in nodes if is_layer(node)]
+    inner_kinds = () if is_static else INNER_KINDS
+    reachable = {node.name for node in (*graph.node, *(node for node in nodes if node.op_type in inner_kinds))}
     return Layers(
         kinds,
         [node.name for node in nodes],
@@ -47,15 +59,41 @@ def find_layers(skeleton: Skeleton, *, is_static: bool) -> Layers:
     )
 
 
-def copy_lookups_for_subgraphs(graph: onnx.GraphProto, layers: set[str]) -> None:
-    """The quantiser turns an embedding's result back into floats only for a reader in the same graph. Give it one."""
+def restore_order(graph: onnx.GraphProto) -> None:
+    """The quantiser sorts nodes by their inputs alone, which can put a loop before something that its body reads."""
+    nodes = list(graph.node)
+    producers = {name: position for position, node in enumerate(nodes) for name in node.output}
+    sorter = TopologicalSorter(
+        {
+            position: {producers[name] for name in reads(node) if name in producers}
+            for position, node in enumerate(nodes)
+        }
+    )
+    sorter.prepare()
+    del graph.node[:]
+    ready: list[int] = []
+    while sorter.is_active():
+        for position in sorter.get_ready():
+            heapq.heappush(ready, position)
+        position = heapq.heappop(ready)
+        graph.node.append(nodes[position])
+        sorter.done(position)
+
+
+def shield_subgraphs(graph: onnx.GraphProto) -> None:
+    """Copy what a loop or branch reads from a node that passes quantised values on.
+
+    The quantiser turns them back into floats only for a reader in the same graph, and onnxruntime aborts on them too.
+    The copy is a Sum because onnxruntime removes an Identity.
+    """
     for node in graph.node:
         for attribute in node.attribute:
-            copy_lookups_for_subgraphs(attribute.g, layers)
+            shield_subgraphs(attribute.g)
     read_inside = {name for node in graph.node if node.op_type in ("If", "Loop") for name in reads(node)}
     types = {value.name: value.type for value in (*graph.value_info, *graph.output)}
     for position, node in reversed(list(enumerate(graph.node))):
-        if node.op_type == "Gather" and node.name in layers and (result := node.output[0]) in read_inside:
-            node.output[0] = f"{result}/looked_up"
+        result = node.output[0]
+        if node.op_type in PASSING_ON and result in read_inside and types[result].tensor_type.elem_type == FLOAT:
+            node.output[0] = f"{result}/uncopied"
             graph.value_info.add(name=node.output[0], type=types[result])
-            graph.node.insert(position + 1, helper.make_node("Identity", node.output, [result], f"{node.name}/copy"))
+            graph.node.insert(position + 1, helper.make_node("Sum", node.output[:1], [result], f"{node.name}/copy"))

@@ -16,7 +16,7 @@ from fluid_onnx.errors import OutputError, UnsupportedError, UsageError
 from fluid_onnx.files import atomic_writes
 from fluid_onnx.graph.protos import DTYPES
 from fluid_onnx.int8.accuracy import TIMEOUT, measure
-from fluid_onnx.int8.layers import Layers, copy_lookups_for_subgraphs, find_layers, walk
+from fluid_onnx.int8.layers import Layers, find_layers, shield_subgraphs, walk
 from fluid_onnx.int8.quantiser import Quantiser
 from fluid_onnx.int8.samples import calibration_samples, random_samples
 from fluid_onnx.progress import Progress
@@ -50,7 +50,7 @@ def write_quantised(
 ) -> Report:
     layers = find_layers(skeleton, is_static=bool(calibration))
     _refuse_unsuited(skeleton.proto, program, layers, keep_float)
-    copy_lookups_for_subgraphs(skeleton.proto.graph, set(layers.quantisable))
+    shield_subgraphs(skeleton.proto.graph)
     try:
         with tempfile.TemporaryDirectory() as scratch:
             quantiser = Quantiser(skeleton, layers, Path(scratch), is_pair=data_path is not None)
@@ -71,7 +71,10 @@ def _refuse_unsuited(model: onnx.ModelProto, program: Program, layers: Layers, k
     if any(opset.domain for opset in model.opset_import):
         raise UsageError("--int8 has to run the model, which onnxruntime cannot do with a custom operator in it.")
     if not count and layers.out_of_reach:
-        raise UsageError(f"{program.path}: all its layers are inside loops or branches. Leave out --calibration.")
+        raise UsageError(
+            f"{program.path}: all its layers are inside loops or branches. "
+            "Only products and embeddings can be quantised there, and only without --calibration."
+        )
     if not count:
         raise UsageError(f"{program.path}: --int8 finds no layer with float32 weights that it can quantise.")
     if keep_float >= count:
@@ -120,7 +123,7 @@ class _Study:
         if kept:
             lines.append(f"Left in float32: {', '.join(kept)}.")
         if inner:
-            lines.append(f"The {inner} inside loops and branches stay in float32: only dynamic int8 reaches them.")
+            lines.append(f"Left in float32, inside loops and branches: {inner}.")
         for name, error in measure(result, self._samples, self._expected).items():
             lines.append(f"  {name}: {error} ({len(self._samples)} {data} inputs)")
         if not self._samples:

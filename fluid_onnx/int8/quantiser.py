@@ -12,8 +12,11 @@ from pathlib import Path
 from types import SimpleNamespace
 from typing import Any
 
+import numpy as np
+import onnx
+
 from fluid_onnx.errors import UnsupportedError, UsageError
-from fluid_onnx.int8.layers import Layers
+from fluid_onnx.int8.layers import Layers, restore_order
 from fluid_onnx.serialise import Skeleton
 from fluid_onnx.validation.backends import Arrays
 from fluid_onnx.writer import write_single_file, write_with_external_data
@@ -55,6 +58,9 @@ class Quantiser:
                 options.update(activation_type=unsigned, per_channel=self._opset >= PER_CHANNEL_OPSET)
                 reader = SimpleNamespace(get_next=partial(next, iter(calibration), None))
                 self._tools.quantize_static(self.source, self._target, reader, **options)
+        model = onnx.load(self._target, load_external_data=False)
+        restore_order(model.graph)
+        self._target.write_bytes(model.SerializeToString())
         return self._target
 
 
@@ -73,7 +79,8 @@ def _calling_tools() -> Iterator[None]:
     before = logging.root.manager.disable
     logging.disable(logging.WARNING)
     try:
-        yield
+        with np.errstate(all="ignore"):  # they work out ranges even for tensors that stay float, such as masks
+            yield
     except (OSError, MemoryError):
         raise
     except Exception as error:

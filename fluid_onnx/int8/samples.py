@@ -9,7 +9,6 @@ import numpy as np
 
 from fluid.program import Program
 from fluid_onnx.errors import UsageError
-from fluid_onnx.graph.protos import DTYPES
 from fluid_onnx.validation.backends import Arrays, Runner
 from fluid_onnx.validation.binding import Binding
 from fluid_onnx.validation.onnx_file import OnnxFile
@@ -61,9 +60,12 @@ def calibration_samples(path: Path, file: OnnxFile, run: Runner) -> list[Arrays]
         )
     samples = [sample for key, group in groups.items() for sample in ([group] if key else _rows(group, file))]
     for sample in samples:
+        for name, array in sample.items():
+            if array.dtype.kind == "f" and np.isnan(array).any():
+                raise UsageError(f"{path}: a sample for '{name}' holds NaN, which has no range to calibrate on.")
         try:
             for name, array in sample.items():
-                sample[name] = array.astype(DTYPES[file.inputs[name].type.tensor_type.elem_type], casting="same_kind")
+                sample[name] = array.astype(file.input_dtype(name), casting="same_kind")
             run(sample)
         except Exception as error:
             shapes = ", ".join(f"{name}: {array.dtype}{list(array.shape)}" for name, array in sample.items())

@@ -12,6 +12,7 @@ from fluid_onnx.bindings import Composite
 from fluid_onnx.graph.values import BOOL, DType
 from fluid_onnx.makers.elementwise import angle_of, integer_power
 from fluid_onnx.makers.repeating import broadcast_sizes
+from fluid_onnx.makers.unary import cosine
 from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, register
 
 
@@ -145,7 +146,7 @@ def _scale(operator: Operator, scope: Scope) -> Complex:
 
 def _exp(operator: Operator, scope: Scope) -> Complex:
     z = complex_input(operator, scope)
-    return Complex(scope.Cos(z.imag), scope.Sin(z.imag)).map(lambda part: part * scope.Exp(z.real))
+    return Complex(cosine(scope, z.imag), scope.Sin(z.imag)).map(lambda part: part * scope.Exp(z.real))
 
 
 def _pow(operator: Operator, scope: Scope) -> Complex:

@@ -82,5 +82,8 @@ def einsum_op(operator: Operator, scope: Scope) -> Value:
     operands = scope.input_list(operator, "Operands")
     terms, output = _parse(operator.attr("equation"), operands)
     has_diagonal = any(len(set(term)) < len(term) for term in terms)
-    method = _by_einsum if scope.opset >= EINSUM_OPSET or has_diagonal else _by_products
+    # onnxruntime 1.16 and OpenCV fail on a label that is summed within one operand.
+    uses = Counter(label for term in (*terms, output) for label in term)
+    is_portable = scope.opset >= EINSUM_OPSET and 1 not in uses.values()
+    method = _by_einsum if is_portable or has_diagonal else _by_products
     return as_scalar_of_release(operator, scope, method(scope, operands, terms, output))

@@ -28,6 +28,8 @@ def all_of(scope: Scope, x: Value, axes: list[int] | None = None, keepdims: bool
 
 def _equal(scope: Scope, x: Value, y: Value) -> Value:
     """Paddle takes floats as equal if they differ by less than a margin, which only tiny ones can."""
+    if x.dtype == BOOL:  # OpenCV has no Equal for them
+        return ~scope.Xor(x, y)
     if x.dtype.kind != "f" or x.dtype == FLOAT16 or x is y or all(map(is_whole, (x, y))):
         return scope.Equal(x, y)
     margin = 1e-15 if scope.release >= TIGHT_EQUALITY_RELEASE else 1e-8

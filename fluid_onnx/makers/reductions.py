@@ -6,7 +6,7 @@ import math
 from collections.abc import Callable
 
 from fluid_onnx.graph.opsets import normal_axis
-from fluid_onnx.graph.values import INT32, INT64
+from fluid_onnx.graph.values import FLOAT64, INT32, INT64
 from fluid_onnx.makers.common import as_scalar_of_release, register_each
 from fluid_onnx.makers.cumulative import accumulate
 from fluid_onnx.makers.logic import all_of, any_of
@@ -45,28 +45,38 @@ def _last_of_running(
     return x
 
 
+def _may_be_empty(scope: Scope, x: Value, axis: int) -> bool:
+    dim = x.dims[axis]
+    return scope.may_be_empty([dim]) if isinstance(dim, str) else dim == 0
+
+
+def _total(scope: Scope, op_type: str, x: Value, axes: list[int], keep: bool, neutral: int) -> Value:
+    """onnxruntime 1.16 cannot reduce an empty axis, so one that the data may leave empty gets a neutral element."""
+    spare = [int(axis in axes and _may_be_empty(scope, x, axis)) for axis in range(x.rank)]
+    return scope.reduce(op_type, scope.pad(x, [0] * x.rank, spare, neutral) if any(spare) else x, axes, keep)
+
+
 def _sum(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
     if _may_be_huge(x):
         return _last_of_running(scope, x, axes, keep, scope.CumSum, 0)
-    return scope.reduce("ReduceSum", x, axes, keep)
+    return _total(scope, "ReduceSum", x, axes, keep, 0)
 
 
 def _product(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
     if x.sizes is not None and x.rank == 1:
         count = scope.product(x.sizes)
         return scope.cast(scope.vector([count]) if keep else scope.scalar(count), x.dtype)
-    if _may_be_huge(x):
+    if _may_be_huge(x) or x.dtype == FLOAT64:  # onnxruntime 1.16 has no ReduceProd for the latter
         return _last_of_running(scope, x, axes, keep, lambda x, axis: accumulate(scope, x, axis, scope.Mul), 1)
-    return scope.reduce("ReduceProd", x, axes, keep)
+    return _total(scope, "ReduceProd", x, axes, keep, 1)
 
 
 def _mean(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
     if x.dtype == bool:
         return any_of(scope, x, axes, keep)
-    dims = [x.dims[axis] for axis in axes]
-    if x.dtype.kind == "f" and (0 in dims or scope.may_be_empty([dim for dim in dims if isinstance(dim, str)])):
+    if x.dtype.kind == "f" and any(_may_be_empty(scope, x, axis) for axis in axes):
         count = scope.product([scope.dim(x, axis) for axis in axes])  # the mean of nothing is NaN, not ReduceMean's 0
-        return scope.reduce("ReduceSum", x, axes, keep) / scope.scalar(count, x.dtype)
+        return _sum(scope, x, axes, keep) / scope.scalar(count, x.dtype)
     return scope.reduce("ReduceMean", x, axes, keep)
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fluid_onnx.makers.common import in_channels_first
+from fluid_onnx.makers.common import in_channels_first, is_channels_last
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
 METHODS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
@@ -37,7 +37,9 @@ def bilinear_interp_op(operator: Operator, scope: Scope) -> Value:
         resizing = _read(operator, scope, x)
         if tuple(size.symbol if isinstance(size, Value) else size for size in resizing.sizes) == x.dims[2:]:
             return x
-        native = _as_one_node(scope, x, resizing)
+        # onnxruntime 1.16 moves the transposes through a cubic Resize, which it then cannot load.
+        is_turned = resizing.method == "cubic" and is_channels_last(operator.attr("data_layout"))
+        native = None if is_turned else _as_one_node(scope, x, resizing)
         return _by_gathers(scope, x, resizing) if native is None else native
 
     return in_channels_first(scope, scope.input(operator, "X"), operator.attr("data_layout"), resize)

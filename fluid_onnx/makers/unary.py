@@ -50,6 +50,13 @@ def expm1(scope: Scope, x: Value) -> Value:
     return scope.Where(scope.Abs(x) < 0.1, series, scope.Exp(x) - 1)
 
 
+def cosine(scope: Scope, x: Value) -> Value:
+    if x.dtype.itemsize <= 4:
+        return scope.Cos(x)
+    sine = scope.Sin(x * 0.5)  # onnxruntime 1.16 has no Cos for float64
+    return 1 - sine * sine * 2
+
+
 def _terms(x: Value) -> int:
     return 6 if x.dtype.itemsize == 8 else 3
 
@@ -62,11 +69,12 @@ def polynomial(x: Value, coefficients: list[float]) -> Value:
     return result
 
 
-_SAME_IN_ONNX = "exp log sqrt reciprocal sin cos tan asin acos atan sinh cosh asinh acosh atanh erf"
+_SAME_IN_ONNX = "exp log sqrt reciprocal sin tan asin acos atan sinh cosh asinh acosh atanh erf"
 
 register_each(
     {
         **{name: _node(name.title()) for name in _SAME_IN_ONNX.split()},
+        "cos": cosine,
         "rsqrt": lambda scope, x: scope.Reciprocal(scope.Sqrt(x)),
         "log2": lambda scope, x: scope.Log(x) / math.log(2),
         "log10": lambda scope, x: scope.Log(x) / math.log(10),

@@ -3,7 +3,7 @@
 The layers (convolutions, products, embeddings) go to half. The light nodes between them follow their inputs, except
 that float32 spreads forwards from whatever may be large or exact, as far as the next layer or bounded function, and
 backwards from whatever needs an exact value. A layer that reads a power or an exponential computes in float32, from
-weights stored in half. Inputs, outputs and the borders of branches and loops stay float32.
+weights stored in half. Inputs, outputs, the stem and the borders of branches and loops stay float32.
 """
 
 from __future__ import annotations
@@ -17,6 +17,7 @@ from fluid_onnx.graph.values import FLOAT16, FLOAT32, SMALL, DType, Graph, Model
 LARGEST = float(np.finfo(FLOAT16).max)
 SMALLEST_NORMAL = float(np.finfo(FLOAT16).tiny)
 LARGEST_FACTOR = LARGEST**0.5
+STEM_SHARE, STEM_BYTES = 0.03, 128 * 1024  # the most of the weights that the stem may hold
 
 LAYERS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "GRU", "LSTM", "RNN"})
 # Whatever goes in, these give numbers near 1.
@@ -28,9 +29,9 @@ EXPLODING = frozenset({"Cosh", "Det", "Exp", "ReduceProd", "ReduceSumSquare", "S
 TAMING = BOUNDED | {"Div", "Log", "Reciprocal", "Sqrt"}
 SUMS = frozenset({"CumSum", "DFT", "LRN", "ReduceL1", "ReduceL2", "ReduceLogSumExp", "ReduceSum", "STFT"})
 MAY_OVERFLOW = SUMS | {"Log", "Pow", "Range", "Reciprocal", "Tan"}
-# The input that is a position, is rounded to one, or must not underflow.
+# The input that is a position, is rounded to one, or is the argument of a function that magnifies its error.
 NEEDS_EXACT = {
-    **dict.fromkeys(("Ceil", "Floor", "Log", "Mod", "NonMaxSuppression", "Round"), 0),
+    **dict.fromkeys(("Ceil", "Exp", "Floor", "Log", "Mod", "NonMaxSuppression", "Round"), 0),
     **dict.fromkeys(("GridSample", "RoiAlign"), 1),
 }
 ALWAYS_FLOAT32 = RANDOM | {"Cast", "DequantizeLinear", "QuantizeLinear", *NEEDS_EXACT}
@@ -39,7 +40,7 @@ ALWAYS_FLOAT32 = RANDOM | {"Cast", "DequantizeLinear", "QuantizeLinear", *NEEDS_
 def to_half_precision(model: Model, builder: Builder) -> None:
     exact: set[Value] = set()
     _find_exact(model.graph, exact)
-    _Halver(builder, exact).convert(model.graph, {})
+    _Halver(builder, exact, _stem(model.graph)).convert(model.graph, {})
 
 
 def _is_weight(value: Value | None) -> bool:
@@ -50,6 +51,18 @@ def _is_layer(node: Node) -> bool:
     if node.op_type in ("MatMul", "Einsum"):  # without weights, or with a few, it may be arithmetic on positions
         return any(map(_is_weight, node.inputs))
     return node.op_type in LAYERS or (node.op_type == "Gather" and _is_weight(node.input(0)))
+
+
+def _stem(graph: Graph) -> set[Node]:
+    """The first convolutions of a large network: they have next to no weights, and cause much of the error."""
+    total = sum(value.nbytes for value in graph.constants() if value.dtype == FLOAT32)
+    spare, stem = min(STEM_SHARE * total, STEM_BYTES), set()
+    for node in filter(_is_layer, graph.nodes):
+        spare -= sum(value.nbytes for value in node.inputs if value is not None and value.is_const)
+        if spare < 0 or node.op_type != "Conv":
+            break
+        stem.add(node)
+    return stem
 
 
 def _find_exact(graph: Graph, exact: set[Value]) -> None:
@@ -105,9 +118,10 @@ def _moves_batch(node: Node) -> bool:
 
 
 class _Halver:
-    def __init__(self, builder: Builder, exact: set[Value]) -> None:
+    def __init__(self, builder: Builder, exact: set[Value], stem: set[Node]) -> None:
         self._builder = builder
         self._exact = exact
+        self._stem = stem
         self._halved: set[Value] = set()
         self._wide: set[Value] = set()  # may be beyond half's range or precision
         self._huge: set[Value] = set()  # likely to be beyond its range
@@ -138,11 +152,11 @@ class _Halver:
             }
             # onnxruntime crashes as it loads such a Transpose in half before a MatMul.
             is_unsafe = _moves_batch(node) and node.outputs[0] in factors
-            chosen = [] if is_unsafe else self._half_inputs(node, floats)
+            chosen = [] if is_unsafe or node in self._stem else self._half_inputs(node, floats)
             if not chosen:
                 self._note_range(node, list(floats.values()))
             for index, value in floats.items():
-                if _is_layer(node) and _is_weight(value) and self._fits_half(value):
+                if _is_layer(node) and node not in self._stem and _is_weight(value) and self._fits_half(value):
                     value = self._halved_weight(value)
                 if node.op_type != "Cast" and not value.is_sequence:
                     node.inputs[index] = as_type(value, FLOAT16 if index in chosen else FLOAT32, node.origins)
