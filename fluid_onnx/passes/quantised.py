@@ -40,6 +40,14 @@ def reshape_before_rounding(node: Node, rewriter: Rewriter) -> Value | None:
     return builder.DequantizeLinear(builder.QuantizeLinear(moved, *rounding.inputs[1:]), *source.inputs[1:])
 
 
+def keep_pair_in_place(node: Node, rewriter: Rewriter) -> Value | None:
+    """onnxruntime copies a pair to beyond such a node, and from opset 21 cannot load the graph that it makes."""
+    builder, source = rewriter.builder, node.input(0).made_by("DequantizeLinear")
+    if builder.opset < 21 or source is None or source.input(0).is_const:
+        return None
+    return builder.node(node.op_type, [builder.Sum(node.input(0), 0), *node.inputs[1:]], **node.attrs)[0]
+
+
 def keep_layer_exact(layer: Node, rewriter: Rewriter) -> Value | None:
     builder, x, weights, bias = rewriter.builder, layer.input(0), layer.input(1), layer.optional(2)
     is_product, source = layer.op_type in ("Gemm", "MatMul"), weights.made_by("DequantizeLinear")
@@ -91,6 +99,7 @@ def keep_rounding_apart(node: Node, rewriter: Rewriter) -> Value | None:
 
 RULES: list[tuple[tuple[str, ...], Rule]] = [
     (RESHAPES, reshape_before_rounding),
+    ((*RESHAPES, "MaxPool", "Slice"), keep_pair_in_place),
     (LAYERS, keep_layer_exact),
     (("Add",), keep_bias_apart),
     (("QuantizeLinear",), keep_rounding_apart),

@@ -71,6 +71,18 @@ def convolutions(x):
     ]
 
 
+@case(x=floats((1, 2), 3, 4, 6), only="2.6")
+def pairs_around_moves(x):
+    return [
+        functional.max_pool2d(rounded(x, 1.9), 2),
+        rounded(functional.max_pool2d(x, 2), 1.8),
+        rounded(rounded(x, 1.7).reshape([0, -1]), 1.3),
+        rounded(rounded(x, 1.6).transpose([0, 2, 3, 1]), 1.6),
+        rounded(x.reshape([0, 6, 12]), 1.5)[:, 1:3],
+        functional.linear(rounded(x, 1.4).reshape([-1, 72]), stored(72, 3, axis=1)),
+    ]
+
+
 @case(x=floats((9, 20), 4, 8), only="2.6")
 def products(x):
     levels = rounded(x, 1.9)
