@@ -230,6 +230,7 @@ def as_result(binding: Binding | None) -> Binding:
     return UNSET if binding is None else as_item(binding) if isinstance(binding, Value) else binding
 
 
-@register("assert", "pd_op.assert", ignores={"X", "Cond", "Data", "summarize"}, limits="the check is left out")
+@register("pd_op.assert", ignores={"X", "summarize"}, limits="the check is left out")
 def assert_op(operator: Operator, scope: Scope) -> None:
+    """Earlier releases prune assertions when they save a model."""
     scope.warn("ONNX has no assertions, so those of the model are left out.")

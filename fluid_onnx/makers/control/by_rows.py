@@ -119,7 +119,7 @@ def split_lod_tensor_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
     }
 
 
-@register("merge_lod_tensor", ignores={"X"}, limits="level 0 only")
+@register("merge_lod_tensor", "merge_lod_tensor_infer", ignores={"X"}, limits="level 0 only")
 def merge_lod_tensor_op(operator: Operator, scope: Scope) -> Ragged:
     mask = _mask(operator, scope)
     sides = [columns_of(scope, item_input(operator, scope, slot)) for slot in ("InTrue", "InFalse")]

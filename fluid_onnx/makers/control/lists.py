@@ -43,6 +43,19 @@ def create_array_op(operator: Operator, scope: Scope) -> TensorArray:
     return EMPTY
 
 
+@register("create_array_like")
+def create_array_like_op(operator: Operator, scope: Scope) -> TensorArray:
+    array, number = array_input(operator, scope, "Input"), operator.attr("val")
+
+    def like(index: Value) -> Ragged:
+        rows = array.read(scope, index).rows
+        return Ragged(scope.full(scope.dims(rows), number, rows.dtype), ())
+
+    if array.items is not None:
+        return TensorArray(tuple(like(scope.constant(index)) for index in range(len(array.parts))))
+    return TensorArray((Computed(array.length(scope), like),))
+
+
 @register("assign_array")
 def assign_array_op(operator: Operator, scope: Scope) -> TensorArray:
     return array_input(operator, scope)

@@ -6,7 +6,7 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fluid_onnx.bindings import Ragged
+from fluid_onnx.bindings import Lod, Ragged
 from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.simplify import is_all
 from fluid_onnx.graph.values import FLOAT64
@@ -89,11 +89,18 @@ def _initial(scope: Scope, group: Group, states: Sequence[Value | None]) -> list
     return [None if state is None or is_zeros(state) else scope.Gather(state, group.members) for state in states]
 
 
-@register("lstm", "lstmp")
+def _input_and_weight(operator: Operator, scope: Scope) -> tuple[Value, Lod, Value]:
+    """The fused operators multiply their input by its weights themselves."""
+    if not operator.type.startswith("fusion_"):
+        return *sequence_input(operator, scope, "Input"), scope.input(operator, "Weight")
+    x, lod = sequence_input(operator, scope)
+    return scope.MatMul(x, scope.input(operator, "WeightX")), lod, scope.input(operator, "WeightH")
+
+
+@register("lstm", "lstmp", "fusion_lstm", ignores={"use_seq"})
 def lstm_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
     """The gates come in the order candidate, input, forget, output; the peepholes follow the bias."""
-    x, lod = sequence_input(operator, scope, "Input")
-    weight, both = scope.input(operator, "Weight"), flat(scope, scope.input(operator, "Bias"))
+    (x, lod, weight), both = _input_and_weight(operator, scope), flat(scope, scope.input(operator, "Bias"))
     projection = scope.optional(operator, "ProjWeight")
     states = [scope.optional(operator, slot) for slot in ("H0", "C0")]
     gate, candidate, squash = (_activation(operator, f"{name}_activation") for name in ("gate", "candidate", "cell"))
@@ -145,8 +152,8 @@ def _gru_weights(scope: Scope, weight: Value) -> list[Value]:
     return [scope.reshape(part, [size, -1]) for part in parts]
 
 
-def _gru_step(operator: Operator, scope: Scope, x: Value, hidden: Value) -> dict[str, Value]:
-    for_gates, for_candidate = _gru_weights(scope, scope.input(operator, "Weight"))
+def _gru_step(operator: Operator, scope: Scope, x: Value, hidden: Value, weight: Value) -> dict[str, Value]:
+    for_gates, for_candidate = _gru_weights(scope, weight)
     size = int(for_gates.dims[0])
     gates, new = scope.split(x, [2 * size, size], 1)
     gates = _activate(scope, _activation(operator, "gate_activation"), gates + scope.MatMul(hidden, for_gates))
@@ -160,16 +167,17 @@ def _gru_step(operator: Operator, scope: Scope, x: Value, hidden: Value) -> dict
     }
 
 
-@register("gru")
+@register("gru", "fusion_gru", ignores={"use_seq"}, limits="no origin_mode in fusion_gru")
 def gru_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
-    x, lod = sequence_input(operator, scope, "Input")
-    weight, given = scope.input(operator, "Weight"), scope.optional(operator, "Bias")
+    (x, lod, weight), given = _input_and_weight(operator, scope), scope.optional(operator, "Bias")
     size, states = int(weight.dims[0]), [scope.optional(operator, "H0")]
     bias = scope.full([3 * size], 0, x.dtype) if given is None else flat(scope, given)
     kinds, as_onnx = [_activation(operator, n) for n in ("gate_activation", "activation")], operator.attr("origin_mode")
+    if as_onnx and operator.type == "fusion_gru":
+        raise UnsupportedError("Paddle's kernels disagree on what origin_mode does")
 
     def cell(step: Value, before: list[Value]) -> list[Value]:
-        return [_gru_step(operator, scope, step, before[0])["Hidden"]]
+        return [_gru_step(operator, scope, step, before[0], weight)["Hidden"]]
 
     def stepwise(group: Group) -> list[Value]:
         return _stepwise(scope, cell, scope.Gather(x, group.rows) + bias, _initial(scope, group, states), [size])
@@ -190,7 +198,7 @@ def gru_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
 @register("gru_unit")
 def gru_unit_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
     (x, hidden), bias = scope.inputs(operator, "Input", "HiddenPrev"), scope.optional(operator, "Bias")
-    results = _gru_step(operator, scope, x if bias is None else x + bias, hidden)
+    results = _gru_step(operator, scope, x if bias is None else x + bias, hidden, scope.input(operator, "Weight"))
     return {slot: Ragged(result, ()) for slot, result in results.items()}
 
 

@@ -6,6 +6,7 @@ import numpy as np
 
 from fluid_onnx.bindings import Ragged
 from fluid_onnx.graph.values import FLOAT64
+from fluid_onnx.makers.layers import lookup_table_op
 from fluid_onnx.makers.sequence.groups import Group, map_sequences, map_steps
 from fluid_onnx.makers.sequence.offsets import (
     column,
@@ -27,11 +28,21 @@ from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 @register("sequence_pool")
 def sequence_pool_op(operator: Operator, scope: Scope) -> Ragged:
     x, lod = sequence_input(operator, scope, nested=True)
-    kind, filler, offsets = operator.attr("pooltype"), operator.attr("pad_value", 0.0), lod[-1]
+    return Ragged(_pooled(scope, x, lod[-1], operator.attr("pooltype"), operator.attr("pad_value", 0.0)), lod[:-1])
+
+
+@register("fused_embedding_seq_pool", ignores={"grad_inplace", "is_sparse"})
+def fused_embedding_seq_pool_op(operator: Operator, scope: Scope) -> Ragged:
+    rows = lookup_table_op(operator, scope)
+    offsets = sequence_input(operator, scope, "Ids")[1][0]
+    return Ragged(_pooled(scope, scope.Flatten(rows), offsets, "SUM", 0), ())
+
+
+def _pooled(scope: Scope, x: Value, offsets: Value, kind: str, filler: float) -> Value:
     if kind in ("FIRST", "LAST"):
         rows = starts_of(scope, offsets) if kind == "FIRST" else ends_of(scope, offsets) - 1
         rows = scope.Where(lengths_of(scope, offsets) > 0, rows, -1)
-        return Ragged(scope.Gather(with_spare_row(scope, x, filler), rows), lod[:-1])
+        return scope.Gather(with_spare_row(scope, x, filler), rows)
     if kind not in ("MAX", "SUM", "AVERAGE", "SQRT"):
         raise UnsupportedError(f"the pooltype '{kind}' is unknown")
     source = x if kind == "MAX" else with_spare_row(scope, x)
@@ -44,7 +55,7 @@ def sequence_pool_op(operator: Operator, scope: Scope) -> Ragged:
         return total if kind == "SUM" else total / (count if kind == "AVERAGE" else scope.Sqrt(count))
 
     blank = scope.full([count_of(scope, offsets), *scope.dims(x)[1:]], filler, x.dtype)
-    return Ragged(map_sequences(scope, offsets, pool, blank), lod[:-1])
+    return map_sequences(scope, offsets, pool, blank)
 
 
 @register("sequence_softmax", ignores={"data_format"})
