@@ -52,6 +52,8 @@ _CHANGES = {
     "strided_slice": _BACKWARDS,
     "set_value": _BACKWARDS,
     "round": _Change((3, 1, 0), "later releases round halves to even"),
+    "yolo_box": _Change((2, 0, 0), "earlier releases take the feature map to be square"),
+    "generate_proposals": _Change((2, 0, 0), "later releases give an image without proposals one of zeros"),
     "bilinear_interp_v2": _Change((3, 0, 0), "releases sample a fractional scale differently", _scales_by_fraction),
 }
 

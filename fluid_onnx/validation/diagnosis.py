@@ -40,6 +40,7 @@ _SATURATING = {"sigmoid", "hard_sigmoid", "logsigmoid", "swish", "silu", "gelu",
 _REPEATING = {"Loop", "Scan", "LSTM", "GRU", "RNN"}
 _NESTING = _REPEATING | {"If"}
 _STEPS = 100  # Rounding adds up inside a node that repeats, so it is allowed that of this many operators.
+_TIPPED_SHARE = 1e-4
 _PLUMBING = {"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze"}
 
 
@@ -61,13 +62,16 @@ class Trace:
         self.outputs: dict[str, np.ndarray] = {}  # of the run that exposes everything
         self._errors: dict[str, float] = {}
         self._own_errors: dict[str, float] = {}
+        self._tipped: set[str] = set()
         try:
             self._run_freely()
         except WorkerError:  # A tensor of the wrong shape can stop the nodes after it, but not once it is replaced.
             self._own_errors = self._measure(self._run(self.taps, self.taps))
         else:
             with contextlib.suppress(WorkerError):
-                self._own_errors = self._measure(self._run(self.taps, self.taps))
+                got = self._run(self.taps, self.taps)
+                self._tipped = {name for name in self.taps if self._only_tips_levels(name, got[name])}
+                self._own_errors = {**self._measure(got), **dict.fromkeys(self._tipped, 0.0)}
 
     def tensors(self) -> list[TensorComparison]:
         return [
@@ -113,7 +117,7 @@ class Trace:
     def outputs_without_ties(self) -> dict[str, np.ndarray]:
         """The file's outputs when each operator that makes a choice reads Paddle's values."""
         starts = {start for name in self.taps if self._chooses(name) for start in self._starts(name)}
-        return self._run(self._binding.file.outputs, starts.intersection(self.taps))
+        return self._run(self._binding.file.outputs, starts.intersection(self.taps) | self._tipped)
 
     def suspects(self, tensor: str) -> list[Operator]:
         """The operators between a tensor and the compared ones before it: the likeliest, then the rest in order."""
@@ -183,6 +187,16 @@ class Trace:
     def _repeats(self, tensor: str) -> bool:
         nodes = self._binding.file.nodes_behind([tensor], self.taps)[0]
         return not is_exact(self.values[tensor]) and any(node.op_type in _REPEATING for node in nodes)
+
+    def _only_tips_levels(self, tensor: str, got: np.ndarray) -> bool:
+        """ONNX divides by a step where Paddle multiplies, so a rare value on the boundary takes the next level."""
+        want = self.values[tensor]
+        if "quantize" not in self._writer(tensor).type or got.shape != want.shape or want.size < 2:
+            return False
+        errors, levels = np.abs(got - want), np.unique(want)
+        tipped = errors[errors > self._rounding * np.abs(want).max()]
+        step = np.diff(levels).min() if levels.size > 1 else 0
+        return 0 < tipped.size <= max(want.size * _TIPPED_SHARE, 1) and bool(tipped.max() < 1.01 * step)
 
     def _chooses(self, tensor: str) -> bool:
         names = {name for node in self._binding.file.nodes_behind([tensor], self.taps)[0] for name in origins(node)}
