@@ -7,6 +7,8 @@ from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
 from fluid.program import Block, Operator, Program, Variable
 from fluid_onnx.bindings import Ragged
 from fluid_onnx.cut import Cut
@@ -81,7 +83,7 @@ def build(program: Program, cut: Cut, opset: int, shapes: Shapes, follows_declar
         scope.names_read.update(name for block in operator.blocks for name in block.results)
     scope.names_read.update(port.variable for port in cut.outputs.values())
     _add_inputs(model, scope, cut, shapes)
-    with Progress("Converting", len(cut.operators)) as progress:
+    with Progress("Converting", len(cut.operators)) as progress, np.errstate(all="ignore"):
         for operator in cut.operators:
             scope.run([operator])
             progress.advance()
