@@ -215,6 +215,8 @@ def _decays(operator: Operator, candidates: Candidates, places: Value) -> Value:
             decay = scope.Exp(scope.reduce("ReduceMin", (theirs * theirs - overlaps * overlaps) * sigma, [1]))
         else:
             is_copy = scope.cast(scope.Equal(theirs, 1), dtype)  # an exact copy of a better box decays nothing
+            # A box that is inside out can overlap by more than 1, even infinitely, which must affect only its rivals.
+            theirs = scope.Min(theirs, np.finfo(dtype).max) * scope.cast(is_rival, dtype)
             decay = scope.reduce("ReduceMin", (1 + is_copy - overlaps) / (1 + is_copy - theirs), [1])
         return Step([worst, scope.concat([state[1], scope.Min(decay, 1)], 0)])
 
