@@ -13,11 +13,12 @@ import tempfile
 from collections.abc import Callable
 from functools import cached_property
 from pathlib import Path
+from typing import Any
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
 
 import numpy as np
-from cases import Case, find_cases
+from cases import Arrays, Case, find_cases
 from runtime_bench import OLD, Bench, Verdict, largest_error, op_types, with_true_halves
 
 from fluid.load import load_program
@@ -37,15 +38,21 @@ class Trial:
     def __init__(self, case: Case, bench: Bench) -> None:
         self.case, self.bench, self.runs = case, bench, case.runs()
         self.group = case.folder.parent.name
-        self.shapes = {name: array.shape for name, array in self.runs[0][0].items() if ".lod" not in name}
 
     @cached_property
     def default(self) -> Path:
         return self.bench.export(self.case, "default")
 
-    @cached_property
-    def fixed(self) -> Path:
-        return self.bench.export(self.case, "fixed", input_shape=self.shapes)
+    def fixed(self, feed: Arrays, **options: Any) -> Path:
+        shapes = {name: array.shape for name, array in feed.items() if ".lod" not in name}
+        return self.bench.export(self.case, "fixed", input_shape=shapes, **options)
+
+    def with_fixed_shapes(self, runtime: str) -> Verdict:
+        for feed, want in self.runs:
+            verdict = self.bench.judge(runtime, self.fixed(feed), self.case, [(feed, want)])
+            if not verdict.passed:
+                break
+        return verdict
 
     def onnxruntime(self) -> Verdict:
         return self.bench.judge("onnxruntime", self.default, self.case, self.runs)
@@ -55,17 +62,17 @@ class Trial:
 
     def openvino(self) -> Verdict:
         verdict = self.bench.judge("openvino", self.default, self.case, self.runs)
-        if not verdict.passed and self.bench.judge("openvino", self.fixed, self.case, self.runs[:1]).passed:
+        if not verdict.passed and self.with_fixed_shapes("openvino").passed:
             return verdict._replace(brief=f"fixed shapes only ({verdict.brief})")
         return verdict
 
     def opencv(self) -> Verdict:
-        return self.bench.judge("opencv", self.fixed, self.case, self.runs[:1])
+        return self.with_fixed_shapes("opencv")
 
     def folded(self) -> Verdict | None:
         if self.group != "dense":
             return None
-        count = op_types(self.fixed).count("Shape")
+        count = op_types(self.fixed(self.runs[0][0])).count("Shape")
         return Verdict(not count, f"{count} Shape nodes")
 
     def fp16(self) -> Verdict | None:
@@ -89,8 +96,8 @@ class Trial:
         program = load_program(self.case.model, None, None)
         nms = next(operator for operator in program.block.operators if "nms" in operator.type)
         names = [name for slot in ("BBoxes", "Scores") for name in nms.inputs[slot]]
-        path = self.bench.export(self.case, "cut", outputs=names, input_shape=self.shapes)
         feed = self.runs[0][0]
+        path = self.fixed(feed, outputs=names)
         runs = [(feed, self.bench.run("onnxruntime", path, feed))]
         verdicts = {name: self.bench.judge(name, path, self.case, runs) for name in ("openvino", "opencv")}
         brief = ", ".join(f"{name} {verdict.brief}" for name, verdict in verdicts.items())

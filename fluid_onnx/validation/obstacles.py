@@ -17,7 +17,11 @@ from fluid_onnx.validation.onnx_file import OnnxFile, describe_node, origins, re
 from fluid_onnx.validation.runtime import Runtime
 
 _MESSAGE_LENGTH = 400
-_SOURCE_LOCATION = re.compile(r"(Exception from|Check '.*?' failed at) \S+:\d+:|\S*\.(cpp|cc|hpp|h):\d+:?")
+_SOURCE_LOCATION = re.compile(
+    r"(Exception from|Check '.*?' failed at) \S+:\d+:|\S*\.(cpp|cc|hpp|h):\d+:?"
+    r"|OpenCV\(\S+\)|error: \(-\d+:.*?\)|in function '.*?'|^>",
+    re.MULTILINE,
+)
 
 
 def explain_failure(
@@ -56,13 +60,28 @@ def plain_cause(error: WorkerError) -> str:
 
 def first_failing_node(runtime: Runtime, file: OnnxFile, feed: Mapping[str, np.ndarray]) -> int | None:
     """Bisect on the file's first nodes, since runtimes seldom name the one that they fail on."""
-    good, bad = 0, len(file.model.graph.node)
+    # Only onnxruntime can return a sequence, so the others would fail on any copy that ends amid one.
+    amid = set() if runtime.name == "onnxruntime" else _amid_sequences(file)
+    counts = [count for count in range(len(file.model.graph.node) + 1) if count not in amid]
+    good, bad = 0, len(counts) - 1
     with Progress(f"Finding the node that stops {runtime.name}", bad.bit_length()) as progress:
         while bad - good > 1:
             middle = (good + bad) // 2
-            good, bad = (middle, bad) if _runs(runtime, file.first_nodes(middle), feed) else (good, middle)
+            good, bad = (middle, bad) if _runs(runtime, file.first_nodes(counts[middle]), feed) else (good, middle)
             progress.advance()
-    return bad - 1 if bad else None
+    return counts[good] if bad else None
+
+
+def _amid_sequences(file: OnnxFile) -> set[int]:
+    """The numbers of first nodes that leave an ONNX sequence for a later node to read."""
+    graph = file.model.graph
+    sequences = {value.name for value in graph.value_info if value.type.HasField("sequence_type")}
+    last_reads = {name: position for position, node in enumerate(graph.node) for name in reads(node)}
+    return {
+        count
+        for name in sequences.intersection(last_reads, file.producers)
+        for count in range(file.producers[name] + 1, last_reads[name] + 1)
+    }
 
 
 def _runs(runtime: Runtime, path: Path, feed: Mapping[str, np.ndarray]) -> bool:
