@@ -65,10 +65,10 @@ def register_layer(*names: str, opset: int = FIRST_OPSET) -> Callable[[M], M]:
     return register(*(LAYER_PREFIX + name.strip("/") for name in names), ignores={"X", "Parameters"}, opset=opset)
 
 
-def load_builtin_makers() -> None:
+def _load_builtin_makers() -> None:
     package = importlib.import_module("fluid_onnx.makers")
     for module in pkgutil.walk_packages(package.__path__, "fluid_onnx.makers."):
         importlib.import_module(module.name)
 
 
-load_builtin_makers()
+_load_builtin_makers()

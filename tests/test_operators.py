@@ -4,6 +4,9 @@ from dataclasses import replace
 
 import pytest
 
+from fluid.desc import program_desc_class
+from fluid.load import load_program
+from fluid_onnx.ops import node_maker
 from tests.harness import compare, recorded
 from tests.harness.building import build_case, save_case
 from tests.harness.cases import families, load_family
@@ -50,6 +53,18 @@ def test_case(key, tmp_path):
     compare(example_of(*key, tmp_path))
 
 
+def test_sync_batch_norm_is_batch_norm(tmp_path):
+    """Paddle runs it only on GPUs, where it differs in training alone."""
+    example = example_of(PDMODEL, "normalisation", "batch", tmp_path)
+    program = load_program(example.path).path
+    message = program_desc_class().FromString(program.read_bytes())
+    for op in message.blocks[0].ops:
+        op.type = op.type.replace("batch_norm", "sync_batch_norm")
+    program.write_bytes(message.SerializeToString())
+    assert "sync_batch_norm" in {operator.type for operator in load_program(program).block.walk()}
+    compare(example)
+
+
 def converted_models(root):
     """Yield the folder of each recorded model, and of each that only Paddle 3 can make, unless it is refused."""
     for number, (release, family, name) in enumerate(CASES):
@@ -64,10 +79,6 @@ def converted_models(root):
 
 
 def test_every_maker_has_a_case(tmp_path):
-    from fluid.load import load_program
-    from fluid_onnx.ops import load_builtin_makers, node_maker
-
-    load_builtin_makers()
     tested = {operator.type for folder in converted_models(tmp_path) for operator in load_program(folder).block.walk()}
-    untested = sorted(set(node_maker) - tested)
+    untested = sorted(set(node_maker) - tested - {"sync_batch_norm"})
     assert not untested, f'no recorded case, and no case with only="3", contains: {", ".join(untested)}'

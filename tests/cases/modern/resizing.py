@@ -71,3 +71,13 @@ def channels_last_and_float64(x):
         for tensor in (x, x.astype("float64"))
         for mode in ("nearest", "bilinear", "bicubic")
     ]
+
+
+@case(x=floats((2, 1), 2, (9, 14), (12, 7)), only="3")
+def antialiased(x):
+    return [
+        F.interpolate(x, mode=mode, antialias=True, align_corners=corners, **target)
+        for target in ({"size": [4, 5]}, {"size": [20, 3]}, {"scale_factor": 0.6})
+        for mode in ("bilinear", "bicubic")
+        for corners in (False, True)
+    ]
