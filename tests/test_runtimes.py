@@ -6,10 +6,13 @@ import sys
 from pathlib import Path
 
 import numpy as np
+import onnx
 import pytest
 
 from fluid.worker import WorkerError
 from fluid_onnx import convert
+from fluid_onnx.validation.obstacles import first_failing_node
+from fluid_onnx.validation.onnx_file import OnnxFile
 from fluid_onnx.validation.runtime import Runtime
 from tests.harness import bools, build, check, floats, recorded
 
@@ -51,6 +54,20 @@ def test_a_runtime_goes_on_after_a_file_that_it_cannot_load(runtime, tmp_path):
     with pytest.raises(WorkerError):
         runtime.run(tmp_path / "broken.onnx", {})
     assert_runs(runtime, recorded("2.6.2", "diagnosed", "convolutional", tmp_path / "model"), tmp_path)
+
+
+def test_a_sequence_that_openvino_takes_is_not_blamed(tmp_path):
+    model = onnx.parser.parse_model("""
+        <ir_version: 8, opset_import: ["": 17]> g (float[2] x) => (float[4] y) {
+            a = Relu(x)
+            both = SequenceConstruct(a, x)
+            joined = ConcatFromSequence<axis = 0>(both)
+            y = Unheard(joined)
+        }""")
+    onnx.save(onnx.shape_inference.infer_shapes(model), tmp_path / "model.onnx")
+    with Runtime("openvino", 60) as openvino:
+        file = OnnxFile(tmp_path / "model.onnx", tmp_path)
+        assert first_failing_node(openvino, file, {"x": np.ones(2, "float32")}) == 3
 
 
 def test_float64_avoids_the_kernels_that_old_onnxruntime_lacks(paddle):
