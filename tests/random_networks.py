@@ -204,7 +204,30 @@ def resample(draw, sizes):
     }[len(sizes)]
 
 
-KINDS = [parallel, shared_weight, layer_norm, pad, resample]
+def control(draw, sizes):
+    """A branch or a loop that reads tensors from outside. Eagerly, both arms are tried."""
+    first, second = (draw.choice([affine, activation, dense, join, part, transpose])(draw, sizes) for _ in range(2))
+    passes = draw.randint(0, 2)
+
+    def branch(x, y):
+        if paddle.in_dynamic_mode():
+            return second(x, y) if first(x, y).shape == second(x, y).shape else None
+        return paddle.static.nn.cond(y.sum() > 0, lambda: first(x, y), lambda: second(x, y))
+
+    def loop(x, y):
+        if paddle.in_dynamic_mode():
+            return x if (first(x, y) + second(x, y)).shape == x.shape else None
+        count = paddle.shape(y)[0].astype("int64") * passes
+
+        def body(index, state, same):
+            return index + 1, F.tanh(first(state, y) + second(same, y)), same
+
+        return paddle.static.nn.while_loop(lambda index, *_: index < count, body, [count * 0, x, x])[1]
+
+    return draw.choice([branch, loop])
+
+
+KINDS = [control, control, parallel, shared_weight, layer_norm, pad, resample]
 KINDS += 2 * [head, convolution, batch_norm, dense, activation, transpose, part] + 4 * [affine, reshape, join]
 
 
