@@ -48,6 +48,8 @@ def test_it_shrinks_the_model_and_runs_at_two_lengths(is_static, speech, tmp_pat
     result = convert(speech.path, tmp_path / "int8.onnx", int8=True, calibration=calibration)
     assert result.size < 0.35 * convert(speech.path, tmp_path / "float.onnx").size
     assert ("QuantizeLinear" if is_static else "DynamicQuantizeLinear") in op_types(result)
+    stored = {tensor.data_type for tensor in onnx.load(result.path).graph.initializer}
+    assert onnx.TensorProto.INT8 not in stored  # sums of those saturate on some processors
     assert 0 < error_of(result, speech) < 0.03
     assert re.search(r"int8 on 2 of 2 layers: .* \d+% of", result.notes[0])
 

@@ -9,18 +9,24 @@ import pytest
 import fluid_onnx
 from tests.harness import recorded
 
+INTEGER_KERNELS = ("QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloat")
+
 
 def exported(release, case, folder):
     fluid_onnx.convert(recorded(release, "quantisation", case, folder).path, folder / "model.onnx")
     return folder / "model.onnx"
 
 
-def kernels_of(path):
+def optimised(path):
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_ENABLE_EXTENDED
     options.optimized_model_filepath = str(path.with_name("optimised.onnx"))
     onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
-    return Counter(node.op_type for node in onnx.load(options.optimized_model_filepath).graph.node)
+    return onnx.load(options.optimized_model_filepath).graph
+
+
+def kernels_of(path):
+    return Counter(node.op_type for node in optimised(path).node)
 
 
 @pytest.mark.parametrize(("release", "case"), [("1.8.5", "frozen_layers"), ("2.6.2", "trained_aware")])
@@ -39,3 +45,11 @@ def test_products_run_on_integers_only_where_both_factors_are_quantised(tmp_path
     kernels = kernels_of(exported("2.6.2", "products", tmp_path))
     assert kernels["MatMulIntegerToFloat"] >= 2
     assert not kernels["MatMulNBits"]
+
+
+@pytest.mark.parametrize("case", ["convolutions", "products", "pairs_around_moves"])
+def test_no_integer_kernel_can_saturate_on_any_processor(case, tmp_path):
+    graph = optimised(exported("2.6.2", case, tmp_path))
+    types = {tensor.name: tensor.data_type for tensor in graph.initializer}
+    zero_points = [node.input[5] for node in graph.node if node.op_type in INTEGER_KERNELS]  # the second factor's
+    assert {types[name] for name in zero_points} == {onnx.TensorProto.UINT8}

@@ -44,18 +44,21 @@ class Quantiser:
         self._target.parent.mkdir()
         # The quantiser rewrites Gemm as MatMul under another name.
         excluded = [name + end for name in self._layers.nodes if name not in chosen for end in ("", "_MatMul")]
+        # With signed weights, sums saturate on x86 without VNNI, and older releases have no ConvInteger.
+        unsigned = self._tools.QuantType.QUInt8
         options = {
             "op_types_to_quantize": list(self._layers.kinds),
             "nodes_to_exclude": excluded,
             "use_external_data_format": self._is_pair,
+            "weight_type": unsigned,
         }
-        unsigned = self._tools.QuantType.QUInt8
         with _calling_tools():
-            if calibration is None:  # older releases have no ConvInteger for signed weights
-                options.update(weight_type=unsigned, extra_options={"EnableSubgraph": True})
+            if calibration is None:
+                options.update(extra_options={"EnableSubgraph": True})
                 self._tools.quantize_dynamic(self.source, self._target, **options)
-            else:
+            else:  # QLinearConv takes one zero point for all channels, so the ranges are symmetric
                 options.update(activation_type=unsigned, per_channel=self._opset >= PER_CHANNEL_OPSET)
+                options.update(extra_options={"WeightSymmetric": True})
                 reader = SimpleNamespace(get_next=partial(next, iter(calibration), None))
                 self._tools.quantize_static(self.source, self._target, reader, **options)
         model = onnx.load(self._target, load_external_data=False)

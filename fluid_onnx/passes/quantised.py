@@ -11,6 +11,7 @@ import numpy as np
 from fluid_onnx.graph.values import FLOAT32, INT32, Node, Value
 from fluid_onnx.passes.rewriter import Rewriter, Rule
 
+INT8, UINT8 = np.dtype("int8"), np.dtype("uint8")
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 RESHAPES = ("Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 SEEN_THROUGH = (*RESHAPES, "Clip", "MaxPool", "Relu", "Slice")
@@ -36,7 +37,7 @@ def reshape_before_rounding(node: Node, rewriter: Rewriter) -> Value | None:
     builder, rounding = rewriter.builder, source.input(0).made_by("QuantizeLinear")
     if rounding is None or rounding.input(1).shape != ():
         return None
-    moved = builder.node(node.op_type, [rounding.input(0), *node.inputs[1:]], **node.attrs)[0]
+    moved = _like(node, rounding.input(0), *node.inputs[1:])
     return builder.DequantizeLinear(builder.QuantizeLinear(moved, *rounding.inputs[1:]), *source.inputs[1:])
 
 
@@ -45,26 +46,39 @@ def keep_pair_in_place(node: Node, rewriter: Rewriter) -> Value | None:
     builder, source = rewriter.builder, node.input(0).made_by("DequantizeLinear")
     if builder.opset < 21 or source is None or source.input(0).is_const:
         return None
-    return builder.node(node.op_type, [builder.Sum(node.input(0), 0), *node.inputs[1:]], **node.attrs)[0]
+    return _like(node, builder.Sum(node.input(0), 0), *node.inputs[1:])
 
 
-def keep_layer_exact(layer: Node, rewriter: Rewriter) -> Value | None:
+def keep_product_exact(layer: Node, rewriter: Rewriter) -> Value | None:
     builder, x, weights, bias = rewriter.builder, layer.input(0), layer.input(1), layer.optional(2)
-    is_product, source = layer.op_type in ("Gemm", "MatMul"), weights.made_by("DequantizeLinear")
-    if is_product and source and source.input(0).is_const and _steps(x) is None:
+    source = weights.made_by("DequantizeLinear")
+    if source and source.input(0).is_const and _steps(x) is None:
         # Only the weights are quantised. Spelt so, they become floats once, when the model is loaded.
-        levels = builder.append(Node("Cast", [source.input(0)], {"to": FLOAT32}), [(FLOAT32, weights.shape, False)])[0]
-        weights = levels * source.input(1).load().reshape([-1] + [1] * (weights.rank - 1 - source.attrs.get("axis", 0)))
-    elif not _source(x, "DequantizeLinear") or (source and bias is None):
+        steps = source.input(1).load().reshape([-1] + [1] * (weights.rank - 1 - source.attrs.get("axis", 0)))
+        weights = _as_floats(source.input(0)) * steps
+    elif not _source(x, "DequantizeLinear"):
         return None
-    if not is_product and bias is not None and (whole := _as_levels(bias, x, weights)) is not None:
-        return builder.node(layer.op_type, [x, weights, whole], **layer.attrs)[0]
-    if bias is None or (is_product and layer.attrs):
-        return builder.Sum(builder.node(layer.op_type, [x, weights, bias], **layer.attrs)[0], 0)
-    if is_product:
-        return builder.Sum(builder.MatMul(x, weights), bias)
-    product = builder.node(layer.op_type, [x, weights], **layer.attrs)[0]
-    return builder.Sum(product, builder.reshape(bias, [-1] + [1] * (weights.rank - 2)))
+    elif source and bias is None:
+        return _like(layer, x, _unsigned(weights))
+    if bias is None or layer.attrs:
+        return builder.Sum(_like(layer, x, _unsigned(weights), bias), 0)
+    return builder.Sum(builder.MatMul(x, _unsigned(weights)), bias)
+
+
+def keep_convolution_exact(layer: Node, rewriter: Rewriter) -> Value | None:
+    builder, x, weights, bias = rewriter.builder, layer.input(0), layer.input(1), layer.optional(2)
+    if not _source(x, "DequantizeLinear"):
+        return None
+    whole = None if bias is None else _as_levels(bias, x, weights)
+    if whole is not None or (bias is None and weights.made_by("DequantizeLinear")):
+        may_be_rounded = {"QuantizeLinear", *SEEN_THROUGH} & {*rewriter.read_by(layer.outputs[0])}
+        return _like(layer, x, _unsigned(weights) if may_be_rounded else weights, whole)
+    offsets = 0 if bias is None else builder.reshape(bias, [-1] + [1] * (weights.rank - 2))
+    return builder.Sum(_like(layer, x, weights), offsets)
+
+
+def _like(node: Node, *inputs: Value | None) -> Value:
+    return node.outputs[0].builder.node(node.op_type, inputs, **node.attrs)[0]
 
 
 def _as_levels(bias: Value, x: Value, weights: Value) -> Value | None:
@@ -79,6 +93,32 @@ def _as_levels(bias: Value, x: Value, weights: Value) -> Value | None:
         return None
     whole = bias.builder.constant(levels, INT32)
     return bias.builder.DequantizeLinear(whole, steps, axis=0 if steps.ndim else None)
+
+
+def _unsigned(factor: Value) -> Value:
+    """The second factor of an integer kernel, from levels that are 128 higher.
+
+    With a signed one, x86 processors without VNNI add pairs of products in 16 bits, which saturate.
+    """
+    builder, node, source = factor.builder, factor.node, _source(factor, "DequantizeLinear")
+    if node is None or source is None or source.input(0).dtype != INT8:
+        return factor
+    if node is not source:
+        return _like(node, _unsigned(node.input(0)), *node.inputs[1:])
+
+    def with_middle(steps: Value) -> tuple[Value, Value]:
+        return steps, builder.constant(np.full(steps.load().shape, 128, UINT8))
+
+    if rounding := node.input(0).made_by("QuantizeLinear"):
+        levels = builder.QuantizeLinear(rounding.input(0), *with_middle(rounding.input(1)), **rounding.attrs)
+    else:  # the file keeps Paddle's int8, and the runtime moves it when it loads the model
+        levels = builder.QuantizeLinear(_as_floats(node.input(0)), *with_middle(builder.constant(1.0)))
+    return builder.DequantizeLinear(levels, *with_middle(node.input(1)), **node.attrs)
+
+
+def _as_floats(levels: Value) -> Value:
+    """A Cast that is not folded, so that the file keeps the narrow type."""
+    return levels.builder.append(Node("Cast", [levels], {"to": FLOAT32}), [(FLOAT32, levels.shape, False)])[0]
 
 
 def keep_bias_apart(addition: Node, rewriter: Rewriter) -> Value | None:
@@ -100,7 +140,8 @@ def keep_rounding_apart(node: Node, rewriter: Rewriter) -> Value | None:
 RULES: list[tuple[tuple[str, ...], Rule]] = [
     (RESHAPES, reshape_before_rounding),
     ((*RESHAPES, "MaxPool", "Slice"), keep_pair_in_place),
-    (LAYERS, keep_layer_exact),
+    (("Gemm", "MatMul"), keep_product_exact),
+    (("Conv", "ConvTranspose"), keep_convolution_exact),
     (("Add",), keep_bias_apart),
     (("QuantizeLinear",), keep_rounding_apart),
 ]
