@@ -15,10 +15,10 @@ MAX_NESTING = 32  # loops and branches inside one another
 MAX_RANK = 16
 MAX_ELEMENTS = 2**40  # of an input or a parameter
 MAX_LOD_LEVELS = 8
-# Attributes that count something which a conversion builds one by one.
+# Attributes that count something which a conversion builds one by one. A name that others use too has its operator.
 MAX_COUNTS = {
     **dict.fromkeys(("groups", "channel_num"), 2**16),
-    **dict.fromkeys(("num_layers", "power_iters", "n", "topks"), 2**10),
+    **dict.fromkeys(("num_layers", "power_iters", "polygamma.n", "topks"), 2**10),
     **dict.fromkeys(("kernel_sizes", "kernels", "contextLength", "contextStart", "win_size"), 2**10),
 }
 
@@ -57,8 +57,8 @@ def check_lod_level(name: str, level: int) -> None:
 
 
 def check_attributes(operator: Operator) -> None:
-    for name in operator.attrs.keys() & MAX_COUNTS.keys():
-        value = operator.attrs[name]
-        for count in value if isinstance(value, list) else [value]:
-            if isinstance(count, int) and abs(count) > MAX_COUNTS[name]:
-                raise LimitError(f"{operator.saved_type!r} has {name}={count}, past the limit of {MAX_COUNTS[name]:,}")
+    for name, value in operator.attrs.items():
+        if limit := MAX_COUNTS.get(name) or MAX_COUNTS.get(f"{operator.type}.{name}"):
+            for count in value if isinstance(value, list) else [value]:
+                if isinstance(count, int) and abs(count) > limit:
+                    raise LimitError(f"{operator.saved_type!r} has {name}={count}, past the limit of {limit:,}")

@@ -117,6 +117,7 @@ def test_unsupported_operators_are_listed_together(capsys, tmp_path, earlier):
     [
         (("relu", {"leak": 0.5}), "does not handle the attribute leak=0.5"),
         (("dropout", {"is_test": False}), "as in training"),
+        (("lrn", {"beta": 0.0}), "beta=0 above 0"),
         (("softmax", {"axis": 5}), "axis 5 is out of range"),
         (("softmax", {"axis": "last"}), "damaged"),
     ],

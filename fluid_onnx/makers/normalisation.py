@@ -85,18 +85,11 @@ def group_norm_op(operator: Operator, scope: Scope) -> Value:
     return in_channels_first(scope, scope.input(operator, "X"), operator.attr("data_layout"), normalise)
 
 
-@register("pd_op.rms_norm", "fused_rms_norm_ext")
-def rms_norm_op(operator: Operator, scope: Scope) -> Value:
-    x, scale = scope.input(operator, "X"), scope.optional(operator, "Scale")
-    axes = range(x.rank - max(len(operator.attr("normalized_shape", [])), 1), x.rank)
-    mean_square = scope.reduce("ReduceMean", scope.Pow(x, 2.0), axes, True)
-    result = x / scope.Sqrt(mean_square + operator.attr("epsilon"))
-    return result if scale is None else result * scope.cast(scale, x.dtype)
-
-
-@register("lrn")
+@register("lrn", limits="an odd window, and alpha and beta above 0")
 def lrn_op(operator: Operator, scope: Scope) -> Value:
     size, bias, alpha, beta = (operator.attr(name) for name in ("n", "k", "alpha", "beta"))
+    if not (size > 0 and size % 2 and alpha > 0 and beta > 0):
+        raise UnsupportedError(f"n={size} must be odd, and alpha={alpha:g} and beta={beta:g} above 0")
     layout = "NHWC" if is_channels_last(operator.attr("data_format")) else "NCHW"
     # ONNX divides alpha by the window's size; Paddle does not.
     attrs = {"size": size, "bias": bias, "alpha": alpha * size, "beta": beta}
