@@ -18,7 +18,7 @@ from fluid_onnx.errors import FluidOnnxError, OpsetError, OutputError, Unsupport
 from fluid_onnx.graph.values import Model, Value
 from fluid_onnx.layers import gather_layers
 from fluid_onnx.lod import lod_names
-from fluid_onnx.options import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET
+from fluid_onnx.options import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET, PRECISION_KEY, RENAMED_KEY
 from fluid_onnx.pins import check_freed_sizes
 from fluid_onnx.plugins import idle_maker_warnings, plugged_in, register_custom_ops
 from fluid_onnx.result import ConversionResult, TensorInfo, describe_release
@@ -27,9 +27,6 @@ from fluid_onnx.text import nearest
 from fluid_onnx.writer import needs_external_data, write_single_file, write_with_external_data
 
 PathLike = str | os.PathLike[str]
-
-RENAMED_KEY = "fluid_onnx.renamed"
-PRECISION_KEY = "fluid_onnx.precision"
 
 
 def convert(

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fluid.program import Block, Operator, Program, Variable
+from fluid.regions import writes
 from fluid_onnx.bindings import Ragged
 from fluid_onnx.cut import Cut
 from fluid_onnx.dispatch import convert_operator
@@ -146,9 +147,18 @@ def _add_outputs(model: Model, scope: Scope, cut: Cut) -> None:
         declared = scope.program.variables.get(port.declared_as)
         if value.shape is None and declared and declared.shape is not None:  # ONNX wants the rank of every output
             scope.assume(value, [None] * len(declared.shape))
+        if name in model.input_names and value is not model.graph.inputs[model.input_names.index(name)]:
+            name = _name_after_overwriting(name, port.variable, scope, cut)
         model.output_names.append(name)
         model.graph.outputs.append(value)
         if isinstance(found, Ragged):
             offsets.update(zip(lod_names(name, len(found.lod)), found.lod, strict=True))
     model.output_names += offsets
     model.graph.outputs += offsets.values()
+
+
+def _name_after_overwriting(name: str, variable: str, scope: Scope, cut: Cut) -> str:
+    writers = [operator.index for operator in cut.operators if variable in writes(operator)]
+    renamed = f"{name}@{writers[-1] if writers else 'out'}"
+    scope.warn(f"The model overwrites its input '{name}'. ONNX needs two names, so the output is '{renamed}'.")
+    return renamed

@@ -5,3 +5,7 @@ DEFAULT_OPSET = 17
 LAST_OPSET = 23
 
 ENTRY_POINTS = "fluid_onnx.plugins"
+
+# Keys of the metadata that an export leaves for validation.
+RENAMED_KEY = "fluid_onnx.renamed"
+PRECISION_KEY = "fluid_onnx.precision"

@@ -11,7 +11,7 @@ import fluid_onnx
 from fluid_onnx.ops import node_maker
 from tests.converting import ROOT, X, Y, command, linear_model, node_types, run
 from tests.harness import assert_matches, build, floats
-from tests.tiny_models import combined, linear_desc, linear_pir, pir_op, write
+from tests.tiny_models import add_op, add_var, combined, linear_desc, linear_pir, pir_op, write
 
 CUBE = """
 @register("cube")
@@ -152,9 +152,13 @@ def test_the_maker_in_the_guide(tmp_path, out):
     guide = (ROOT / "docs" / "adding-an-operator.md").read_text()
     (tmp_path / "guide.py").write_text(re.search(r"```python\n(.*?)```", guide, re.DOTALL)[1])
     message = linear_desc()
-    message.blocks[0].ops[2].type = "hinge_loss"
-    del message.blocks[0].ops[2].attrs[:]
-    slots = message.blocks[0].ops[2]
-    slots.inputs[0].parameter, slots.inputs[1].parameter, slots.outputs[0].parameter = "Logits", "Labels", "Loss"
-    model = write(tmp_path / "model", {"m.pdmodel": message, "m.pdiparams": combined()})
+    block = message.blocks[0]
+    del block.ops[:], block.vars[2:]
+    for column, name in enumerate(("logits", "labels")):
+        add_var(block, name, (-1, 1))
+        add_op(block, "feed", {"X": "feed"}, {"Out": name}, col=column)
+    add_var(block, "loss", (-1, 1))
+    add_op(block, "hinge_loss", {"Logits": "logits", "Labels": "labels"}, {"Loss": "loss"})
+    add_op(block, "fetch", {"X": "loss"}, {"Out": "fetch"}, col=0)
+    model = write(tmp_path / "model", {"m.pdmodel": message})
     assert fluid_onnx.validate(model, plugins=[str(tmp_path / "guide.py")], expected_decimal=4).passed

@@ -122,6 +122,18 @@ def test_metadata_keeps_a_file_exactly(capsys, tmp_path, out):
     assert stored == {"character": dictionary, "note": "a=b", "handle": "@team"}
 
 
+def test_an_overwritten_input_that_is_also_an_output(tmp_path, out):
+    message = linear_desc()
+    block = message.blocks[0]
+    add_op(block, "relu", {"X": "x"}, {"Out": "x"})
+    add_op(block, "fetch", {"X": "x"}, {"Out": "fetch"}, col=1)
+    result = fluid_onnx.convert(write(tmp_path / "model", {"m.pdmodel": message, "m.pdiparams": combined()}), out)
+    assert [port.name for port in onnx.load(out).graph.output] == ["y", "x@4"]
+    assert "overwrites its input 'x'" in result.warnings[0]
+    for got, want in zip(run(out, x=X), (Y, np.maximum(X, 0)), strict=True):
+        assert_matches(got, want)
+
+
 def test_export_of_a_live_layer(paddle, out):
     paddle.disable_static()
     nn = paddle.nn

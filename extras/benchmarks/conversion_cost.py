@@ -68,9 +68,10 @@ def large_model(scratch: Path) -> None:
     with np.load(folder / "reference.npz") as reference:
         (got,) = onnxruntime.InferenceSession(str(target)).run(None, {"x": reference["x"]})
         error = np.abs(got - reference["y"]).max() / np.abs(reference["y"]).max()
+    gigabytes, ratio = (folder / "model.pdiparams").stat().st_size / 1e9, ours.seconds / (copy.seconds + start.seconds)
     print(
-        f"{(folder / 'model.pdiparams').stat().st_size / 1e9:.2f} GB model: {ours.seconds:.2f} s and {ours.megabytes:.0f} MB; "
-        f"cp {copy.seconds:.2f} s, start-up {start.seconds:.2f} s; ratio {ours.seconds / (copy.seconds + start.seconds):.2f}; "
+        f"{gigabytes:.2f} GB model: {ours.seconds:.2f} s and {ours.megabytes:.0f} MB; "
+        f"cp {copy.seconds:.2f} s, start-up {start.seconds:.2f} s; ratio {ratio:.2f}; "
         f"relative error against Paddle {error:.1g}\n"
     )
     for written in (scratch / "large.copy", scratch / "large.onnx.data"):
@@ -82,7 +83,5 @@ def growth(scratch: Path) -> None:
         str(count): our_command(_made(sys.executable, "deep", count, scratch / f"deep_{count}"), scratch / "deep.onnx")
         for count in (2000, 20000)
     }
-    small, large = median_costs(commands, scratch, 3).values()
-    print(
-        f"2,000 operators: {small.seconds:.2f} s; 20,000: {large.seconds:.2f} s; ratio {large.seconds / small.seconds:.1f}\n"
-    )
+    small, large = (cost.seconds for cost in median_costs(commands, scratch, 3).values())
+    print(f"2,000 operators: {small:.2f} s; 20,000: {large:.2f} s; ratio {large / small:.1f}\n")

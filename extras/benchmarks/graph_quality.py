@@ -58,9 +58,8 @@ def measure(folder: Path, only: str, peers: Peers, scratch: Path) -> None:
         figures = [f"{mine * 1e3:.3g}", f"{other * 1e3:.3g}", f"{other / mine:.2f}", *map(str, counts)]
         print(f"| {case.name} | {shape} | {' | '.join(figures)} |", flush=True)
     chosen = [speedup for name, speedup in speedups.items() if re.search(OCR_AND_TRANSFORMERS, name)]
-    print(
-        f"\nGeometric mean on the {len(chosen)} OCR and transformer models: {statistics.geometric_mean(chosen or [1]):.2f}"
-    )
+    mean = statistics.geometric_mean(chosen or [1])
+    print(f"\nGeometric mean on the {len(chosen)} OCR and transformer models: {mean:.2f}")
     print(f"Lowest speed-up: {min(speedups.values()):.2f}")
     print(f"Paddle2ONNX refuses or gets wrong {len(left_out)}: {', '.join(left_out)}\n")
 

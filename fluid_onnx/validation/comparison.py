@@ -12,6 +12,7 @@ from fluid.meanings import how_to_get_paddle, scalars_differ
 from fluid.reference import Paddle, summarise
 from fluid.worker import WorkerError
 from fluid_onnx.errors import ValidationError
+from fluid_onnx.options import PRECISION_KEY
 from fluid_onnx.progress import Progress
 from fluid_onnx.validation import notes
 from fluid_onnx.validation.binding import Binding
@@ -36,7 +37,7 @@ _SEVERITY = ["drift", "tie", "runtime", "jump"]
 class Comparison:
     def __init__(self, paddle: Paddle, runtime: Runtime, binding: Binding, options: Options) -> None:
         self._paddle, self._runtime, self._binding, self._options = paddle, runtime, binding, options
-        self._precision = binding.file.metadata.get("fluid_onnx.precision")
+        self._precision = binding.file.metadata.get(PRECISION_KEY)
         self._tolerance = options.tolerance(self._precision)
         self._random = RandomInputs(binding.program, options.pinned_shapes(binding), options.a, options.b, options.seed)
         self._notes = list(binding.notes)

@@ -18,6 +18,7 @@ from fluid.program import Operator
 from fluid.reference import Paddle
 from fluid.taps import Tap
 from fluid.worker import WorkerError
+from fluid_onnx.options import PRECISION_KEY
 from fluid_onnx.validation.binding import Binding
 from fluid_onnx.validation.compare import is_exact, relative_error
 from fluid_onnx.validation.onnx_file import describe_node, origins
@@ -53,7 +54,7 @@ class Trace:
 
     def __init__(self, paddle: Paddle, runtime: Runtime, binding: Binding, trial: Trial) -> None:
         self._runtime, self._binding, self.trial = runtime, binding, trial
-        precision = binding.file.metadata.get("fluid_onnx.precision", "")
+        precision = binding.file.metadata.get(PRECISION_KEY, "")
         self._rounding = _ROUNDING.get(precision, _FLOAT32_ROUNDING)
         self.taps: dict[str, Tap] = binding.intermediates()
         tapped = paddle.run(binding.program, trial.feed, self.taps.values())[1]

@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from fluid_onnx.errors import ValidationError
+from fluid_onnx.options import RENAMED_KEY
 
 _OWN_SUFFIX = ".as_exported"
 _ORIGIN = re.compile(r"[\w.]+\.\d+")
@@ -55,7 +56,7 @@ class OnnxFile:
     def renamed(self) -> dict[str, str]:
         """Paddle's name for each input and output that the export renamed."""
         try:
-            return {str(new): str(old) for new, old in json.loads(self.metadata["fluid_onnx.renamed"]).items()}
+            return {str(new): str(old) for new, old in json.loads(self.metadata[RENAMED_KEY]).items()}
         except (KeyError, ValueError, AttributeError):
             return {}
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 import zipfile
 from collections.abc import Mapping
 from pathlib import Path
@@ -12,6 +13,7 @@ import numpy as np
 from fluid.reference import Paddle, excerpt, write_parameters
 from fluid_onnx.errors import UsageError
 from fluid_onnx.files import atomic_write
+from fluid_onnx.options import RENAMED_KEY
 from fluid_onnx.validation.binding import Binding, flatten
 from fluid_onnx.validation.diagnosis import Trace
 from fluid_onnx.validation.result import Diagnosis
@@ -49,18 +51,19 @@ def write_reproducer(folder: Path, paddle: Paddle, binding: Binding, trace: Trac
     (expected,) = paddle.run_excerpt(program, part, feed)
     # The nodes may take sizes and offsets from earlier tensors than the operator reads.
     known = {**trace.trial.inputs, **trace.values}
-    fragment = binding.file.part(flatten(feed), {tensor: expected.data}, known) if tensor == output else None
+    fragment = binding.file.part(flatten(feed), {tensor: expected.data}, known)
+    if tensor != output:
+        fragment.metadata_props.add(key=RENAMED_KEY, value=json.dumps({tensor: output}))
 
     command = "fluid-onnx validate --fluid_model . --data inputs.npz"
     text = [_TITLE, "", *describe_diagnosis(diagnosis), ""]
     text += [f"inputs.npz holds its inputs, and expected.npz what Paddle {paddle.version()} computes from them."]
     text += ["The model holds this operator's weights. To convert it afresh and compare, run in this folder:"]
     text += [f"    {command}"]
-    if fragment:
-        text += ["To compare the nodes taken from the file at fault:", f"    {command} --onnx_model {_ONNX}"]
+    text += ["To compare the nodes taken from the file at fault:", f"    {command} --onnx_model {_ONNX}"]
     with atomic_write(folder / _README) as file:
         file.write("\n".join([*text, ""]).encode())
-    for name in {_ONNX}.union(*_MODEL_FILES.values()):
+    for name in (name for names in _MODEL_FILES.values() for name in names):
         (folder / name).unlink(missing_ok=True)
     program_name, params_name = _MODEL_FILES[program.format]
     with atomic_write(folder / program_name) as file:
@@ -71,9 +74,8 @@ def write_reproducer(folder: Path, paddle: Paddle, binding: Binding, trace: Trac
     for name, tensors in (("inputs.npz", feed), ("expected.npz", {output: expected})):
         with atomic_write(folder / name) as file:
             _save_arrays(file, flatten(tensors))
-    if fragment:
-        with atomic_write(folder / _ONNX) as file:
-            file.write(fragment.SerializeToString())
+    with atomic_write(folder / _ONNX) as file:
+        file.write(fragment.SerializeToString())
 
 
 def _save_arrays(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
