@@ -34,6 +34,12 @@ class Peers:
     first: Path  # the Python with Paddle2ONNX 1.3.1, for protobuf programs
     second: Path  # with 2.1.0, for PIR
 
+    def check(self) -> None:
+        """A peer that cannot start must not count as one that refuses every model."""
+        for python in (self.first, self.second):
+            if subprocess.run([python, "-c", "import paddle, paddle2onnx"], capture_output=True).returncode:
+                raise SystemExit(f"{python} cannot import paddle and paddle2onnx.")
+
     def python_for(self, program: str) -> Path:
         return self.second if program.endswith(".json") else self.first
 

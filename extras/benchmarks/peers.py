@@ -2,8 +2,8 @@
 
     python -m extras.benchmarks.peers --paddle2onnx_1 ENV1/bin/python --paddle2onnx_2 ENV2/bin/python --cases FOLDER
 
-ENV1 has paddlepaddle 2.6.2 and paddle2onnx 1.3.1; ENV2 has paddlepaddle 3.3.1 and paddle2onnx 2.1.0. This environment
-needs onnxruntime and onnxslim. FOLDER holds recorded cases: see extras/cases.py.
+ENV1 has paddlepaddle 2.6.2, paddle2onnx 1.3.1 and setuptools. ENV2 has paddlepaddle 3.3.1, paddle2onnx 2.1.0, packaging
+and setuptools. This environment needs the extra `validate`, and onnxslim. FOLDER holds cases: see extras/cases.py.
 """
 
 from __future__ import annotations
@@ -35,6 +35,7 @@ def main() -> None:
     )
     args = parser.parse_args()
     peers = Peers(args.paddle2onnx_1.absolute(), args.paddle2onnx_2.absolute())
+    peers.check()
     with tempfile.TemporaryDirectory() as temporary:
         scratch = (args.keep or Path(temporary)).absolute()
         scratch.mkdir(parents=True, exist_ok=True)
