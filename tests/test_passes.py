@@ -126,6 +126,7 @@ LEAN = {
     "layer norm of channels": (lambda x: spelled_norm(x, 1, 4, 1, 1), IMAGE, "Transpose LayerNormalization Transpose"),
     "residual": (lambda x: F.layer_norm(x + F.tanh(x), 8), TOKENS, "Tanh Sum LayerNormalization"),
     "reshapes": (lambda x: x.unsqueeze(1).reshape([0, 1, 4, -1]).transpose([1, 0, 2, 3]).squeeze(0), IMAGE, "Reshape"),
+    "channel shuffle": (lambda x: F.channel_shuffle(x, 2), floats((2, 1), 6, (3, 4), (5, 2)), "Gather"),
     "slices": (lambda x: x[:, 1:][:, :, ::2], IMAGE, "Slice"),
     "concats": (lambda x: paddle.concat([paddle.concat([x, -x], 1), x], 1), IMAGE, "Mul Concat"),
     "weights are not stored twice": (shared_weights, IMAGE, "Conv BatchNormalization Mul Conv BatchNormalization"),
@@ -166,6 +167,19 @@ def test_a_loop_carries_only_what_changes_and_only_once():
 
     (loop,) = (node for node in check(network, x=TOKENS).graph.node if node.op_type == "Loop")
     assert len(loop.output) == 1
+
+
+def test_a_copy_of_a_carried_value_is_not_carried():
+    def network(x):
+        def step(count, copy, state):
+            return [count + 1, *[F.tanh(state) + x] * 2]
+
+        return paddle.static.nn.while_loop(
+            lambda count, *_: count < 3, step, [paddle.zeros([], "int64"), x * 3, x * 2]
+        )[1:]
+
+    (loop,) = (node for node in check(network, x=TOKENS).graph.node if node.op_type == "Loop")
+    assert "Identity" not in node_types(loop.attribute[0].g)
 
 
 def test_steps_before_rounding_keep_their_last_digit():

@@ -64,7 +64,9 @@ def _needless_state(loop: Node) -> dict[Value, Value]:
     replacements: dict[Value, Value] = {}
     states: dict[tuple[Value, Value], Value] = {}
     results: dict[tuple[Value | None, Value], Value] = {}
-    for index, (state, after, last) in enumerate(zip(body.inputs[2:], body.outputs[1:], loop.outputs, strict=False)):
+    carried = enumerate(zip(body.inputs[2:], body.outputs[1:], loop.outputs, strict=False))
+    read = set(body.reads())  # of two with equal results, the one that the body reads has to stay anyway
+    for index, (state, after, last) in sorted(carried, key=lambda each: each[1][0] not in read):
         first = loop.input(2 + index)
         if state.is_sequence:
             continue
