@@ -27,6 +27,8 @@ class Paddle:
 
     def __init__(self, python: str | os.PathLike[str] | None = None, timeout: float = 300) -> None:
         self.python = os.fspath(python or sys.executable)
+        if os.path.isdir(self.python):  # a virtual environment
+            self.python = os.path.join(self.python, "Scripts" if os.name == "nt" else "bin", "python")
         # Not resolved: a virtual environment's interpreter is a link to one that lacks its packages.
         interpreter = os.path.abspath(shutil.which(self.python) or self.python)
         self._worker = Worker([interpreter, os.path.abspath(runner.__file__)], timeout)

@@ -6,6 +6,7 @@ import json
 import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
+from numbers import Integral
 from pathlib import Path
 
 from fluid.load import load_program
@@ -15,18 +16,18 @@ from fluid_onnx.accounting import count_parameter_bytes
 from fluid_onnx.converter import Converted, Shapes, all_operators, build_at_lowest_opset, refuse_unsupported
 from fluid_onnx.cut import Cut, cut_program
 from fluid_onnx.errors import FluidOnnxError, OpsetError, OutputError, UnsupportedError, UsageError
+from fluid_onnx.files import PathLike
 from fluid_onnx.graph.values import Model, Value
 from fluid_onnx.layers import gather_layers
-from fluid_onnx.lod import lod_names
 from fluid_onnx.options import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET, PRECISION_KEY, RENAMED_KEY
 from fluid_onnx.pins import check_freed_sizes
 from fluid_onnx.plugins import idle_maker_warnings, plugged_in, register_custom_ops
 from fluid_onnx.result import ConversionResult, TensorInfo, describe_release
+from fluid_onnx.sequences import lod_names
 from fluid_onnx.serialise import serialise
+from fluid_onnx.shapes import GivenShapes, checked_shapes
 from fluid_onnx.text import nearest
 from fluid_onnx.writer import needs_external_data, write_single_file, write_with_external_data
-
-PathLike = str | os.PathLike[str]
 
 
 def convert(
@@ -36,7 +37,7 @@ def convert(
     model_filename: str | None = None,
     params_filename: str | None = None,
     opset_version: int | None = None,
-    input_shape: Mapping[str, Sequence[int | str | None]] | None = None,
+    input_shape: GivenShapes | None = None,
     inputs: Sequence[str] | None = None,
     outputs: Sequence[str] | None = None,
     rename: Mapping[str, str] | None = None,
@@ -46,7 +47,7 @@ def convert(
     calibration: PathLike | None = None,
     keep_float: int = 0,
     optimize: bool = True,
-    external_data: bool | str = False,
+    external_data: bool | PathLike = False,
     plugins: Sequence[str | Path] = (),
     custom_ops: Mapping[str, str] | None = None,
 ) -> ConversionResult:
@@ -59,9 +60,10 @@ def convert(
     path = Path(onnx_model)
     if os.fspath(onnx_model).endswith(("/", os.sep)):
         raise OutputError(f"{onnx_model}: cannot write it: it is a folder. Give the path of a file.")
-    data_path = path.parent / (Path(external_data).name if isinstance(external_data, str) else f"{path.name}.data")
+    data_name = Path(external_data).name if isinstance(external_data, str | os.PathLike) else ""
+    data_path = path.parent / (data_name or f"{path.name}.data")
     _refuse_overwriting(program, path, data_path, calibration)
-    shapes = _checked_shapes(input_shape or {})
+    shapes = checked_shapes(input_shape)
     with plugged_in(plugins) as registered:
         registered.update(register_custom_ops(custom_ops or {}, program))
         cut = plan(program, inputs, outputs)
@@ -154,25 +156,14 @@ def _blaming(program: Program) -> Iterator[None]:
 
 
 def _check_options(opset: int | None, fp16: bool, int8: bool, calibration: PathLike | None, keep_float: int) -> None:
-    if opset is not None and opset not in range(FIRST_OPSET, LAST_OPSET + 1):
-        raise UsageError(f"--opset_version is {opset}, but must be from {FIRST_OPSET} to {LAST_OPSET}.")
+    if opset is not None and not (isinstance(opset, Integral) and FIRST_OPSET <= opset <= LAST_OPSET):
+        raise UsageError(f"--opset_version is {opset!r}, but must be from {FIRST_OPSET} to {LAST_OPSET}.")
     if fp16 and int8:
         raise UsageError("--fp16 and --int8 cannot be combined. Choose one.")
     if (calibration or keep_float) and not int8:
         raise UsageError(f"--{'calibration' if calibration else 'keep_float'} applies only with --int8.")
     if keep_float < 0:
         raise UsageError(f"--keep_float is {keep_float}, but must be a number of layers.")
-
-
-def _checked_shapes(shapes: Mapping[str, Sequence[int | str | None]]) -> Shapes:
-    checked: dict[str, list[int | str]] = {}
-    for name, dims in shapes.items():
-        checked[name] = [-1 if dim is None else dim if isinstance(dim, str) else int(dim) for dim in dims]
-        if isinstance(dims, str) or any(
-            not (dim if isinstance(dim, str) else -1 <= dim < 2**31) for dim in checked[name]
-        ):
-            raise UsageError(f"--input_shape: '{name}' needs a list of sizes, names and -1, not {dims!r}.")
-    return checked
 
 
 def _refuse_overwriting(program: Program, path: Path, data_path: Path, calibration: PathLike | None) -> None:

@@ -10,6 +10,8 @@ from typing import BinaryIO
 
 from fluid_onnx.errors import OutputError
 
+PathLike = str | os.PathLike[str]
+
 
 @contextmanager
 def atomic_write(path: str | Path) -> Iterator[BinaryIO]:

@@ -16,12 +16,15 @@ from fluid_onnx.text import byte_size
 
 def contents(program: Program) -> str:
     counts = Counter(operator.saved_type for operator in program.block.walk())
+    total = f"{counts.total()} of {len(counts)} kinds"
+    if program.saved_operator_count > counts.total():
+        total += f" ({program.saved_operator_count} with those that only give inputs, outputs and constants)"
     rows = [
         ("Model", str(program.path)),
         ("Format", f"{FORMAT_NAMES[program.format]}, written by Paddle {describe_release(program)}"),
         *labelled("Inputs", [_declared(program, name, name) for name in program.inputs]),
         *labelled("Outputs", [_declared(program, *pair) for pair in program.outputs.items()]),
-        *labelled("Operators", [f"{counts.total()} of {len(counts)} kinds", *_tally(counts)]),
+        *labelled("Operators", [total, *_tally(counts)]),
         *(("Warning", warning) for warning in program.warnings),
     ]
     return table(rows)

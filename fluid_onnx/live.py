@@ -2,19 +2,17 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 from fluid_onnx.errors import ModelError, UsageError
+from fluid_onnx.files import PathLike
 from fluid_onnx.result import ConversionResult
 
 
-def export(
-    layer: Any, path: str | os.PathLike[str], input_spec: Sequence[Any] | None = None, **options: Any
-) -> ConversionResult:
+def export(layer: Any, path: PathLike, input_spec: Sequence[Any] | None = None, **options: Any) -> ConversionResult:
     """Export a `paddle.nn.Layer`, in evaluation mode, to the ONNX file `path`.
 
     `input_spec` is a list of `paddle.static.InputSpec` or example tensors. `options` are the keywords of `convert`.

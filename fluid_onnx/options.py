@@ -6,6 +6,7 @@ LAST_OPSET = 23
 
 ENTRY_POINTS = "fluid_onnx.plugins"
 
+PRODUCER = "fluid-onnx"
 # Keys of the metadata that an export leaves for validation.
 RENAMED_KEY = "fluid_onnx.renamed"
 PRECISION_KEY = "fluid_onnx.precision"

@@ -11,6 +11,7 @@ from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.protos import fill_attribute, fill_tensor, fill_type, find_schema, type_number
 from fluid_onnx.graph.values import SMALL, Graph, Model, Node, Value
 from fluid_onnx.naming import Names
+from fluid_onnx.options import PRODUCER
 
 IR_VERSIONS = {11: 6, 12: 7, 13: 7, 14: 7, 15: 8, 16: 8, 17: 8, 18: 8, 19: 9, 20: 9, 21: 10, 22: 10, 23: 11}
 
@@ -24,9 +25,7 @@ class Skeleton:
 def serialise(model: Model) -> Skeleton:
     """Raises if ONNX's full check, which includes strict shape inference, finds a fault."""
     names = Names(model)
-    proto = onnx.ModelProto(
-        ir_version=IR_VERSIONS[model.opset], producer_name="fluid-onnx", producer_version=__version__
-    )
+    proto = onnx.ModelProto(ir_version=IR_VERSIONS[model.opset], producer_name=PRODUCER, producer_version=__version__)
     proto.opset_import.add(domain="", version=model.opset)
     for domain in sorted({node.domain for node in model.graph.walk()} - {""}):
         proto.opset_import.add(domain=domain, version=1)

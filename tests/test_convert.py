@@ -160,6 +160,9 @@ def test_the_opset_rises_unasked_and_is_refused_when_asked(tmp_path, out):
         (["--custom_ops", "[1]"], "not a JSON object"),
         (["--input_shape", "img=1,2.5"], "'2.5' is not a size"),
         (["--metadata", "words=@missing.txt"], "missing.txt"),
+        (["--report", "report.html"], "--report applies only with --validate"),
+        (["--a", "0"], "--a applies only with --validate"),
+        (["--validate", "--batch_size", "0"], "--batch_size must be"),
     ],
 )
 def test_bad_flags(capsys, earlier, flags, cause):
@@ -214,6 +217,9 @@ def test_external_data(monkeypatch, tmp_path, out):
     result = fluid_onnx.convert(DIGITS, out)
     assert result.data_path == out.with_name("model.onnx.data")
     assert "belong together" in result.summary()
+    assert (
+        fluid_onnx.convert(DIGITS, tmp_path / "named.onnx", external_data=tmp_path / "w.bin").data_path.name == "w.bin"
+    )
     onnx.checker.check_model(out, full_check=True)
     np.testing.assert_array_equal(run(out, img=IMAGES)[0], run(tmp_path / "single.onnx", img=IMAGES)[0])
 
@@ -258,3 +264,5 @@ def test_inspect(capsys, tmp_path):
     assert "Unsupported   warp x1" in command(capsys, "inspect", linear_model(tmp_path, ("warp", {})))[1]
     listed = command(capsys, "inspect", tmp_path / "model", "--variables", "mul")[1]
     assert listed.split() == ["1", "mul(x)", "->", "product:", "float32[-1,", "3]"]
+    assert "No operator" in command(capsys, "inspect", tmp_path / "model", "--variables", "nms")[2]
+    assert f"({fluid_onnx.convert(DIGITS, tmp_path / 'digits.onnx').operators} with those" in said

@@ -11,6 +11,7 @@ from onnx import helper
 from fluid.load import load_program
 from fluid_onnx import OutputError, UsageError, ValidationError
 from fluid_onnx.ops import node_maker
+from fluid_onnx.validation import backends
 from fluid_onnx.validation.api import validate_with
 from fluid_onnx.validation.options import Options
 from tests.harness import floats, weight
@@ -104,6 +105,58 @@ def test_rounding_is_not_called_a_fault(paddle, tmp_path):
     assert "5 decimals are beyond float32" in str(result)
     rtol = float(re.search(r"--rtol (\S+) accepts", str(result))[1])
     assert export.validate(rtol=rtol).verdict == f"The exported model is within a relative error of {rtol:g}."
+
+
+def test_an_operator_that_magnifies_rounding_is_named(paddle, tmp_path):
+    export = live(lambda x: paddle.sin(paddle.exp(x) * 200), tmp_path, x=floats((2, 3), 4))
+    export.scale_weight(export.operator("scale"), 1 + 5e-7)
+    diagnosis = export.validate().diagnosis
+    assert diagnosis.kind == "drift"
+    assert re.search(r"sin\.\d+ is right, but magnifies", diagnosis.explanation)
+
+
+def test_rounding_in_a_loop_that_compares_is_no_tie(tmp_path):
+    export = network("2.6.2", "loop", tmp_path)
+    export.scale_weight(export.operator("while"), 1.0002)
+    result = export.validate()
+    assert (result.passed, result.diagnosis.kind) == (False, "drift")
+    assert "near-tie" not in str(result)
+
+
+def test_a_runtime_s_wrong_optimisation_is_blamed_on_it(tmp_path, monkeypatch):
+    load = backends.load
+
+    def load_badly(*arguments, optimise):
+        run = load(*arguments, optimise=optimise)
+        return lambda feed: {name: array * (1.5 if optimise else 1) for name, array in run(feed).items()}
+
+    monkeypatch.setattr(backends, "load", load_badly)
+    result = network("2.6.2", "convolutional", tmp_path).validate(report=tmp_path / "report.html")
+    assert (result.passed, result.diagnosis.kind, result.diagnosis.operator) == (False, "runtime", None)
+    assert "The fault is in the runtime" in str(result)
+    assert "The fault is in the runtime" in (tmp_path / "report.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize("shift", [-30, 14])
+def test_a_fault_is_found_behind_outputs_that_hide_it(shift, paddle, tmp_path):
+    def saturated(x):
+        return paddle.nn.functional.sigmoid(paddle.tanh(paddle.matmul(x, weight(4, 4))) + shift)
+
+    export = live(saturated, tmp_path, x=floats((2, 3), 4))
+    result = export.validate()
+    assert result.passed
+    assert re.search(r"(?s)proves little.*no operator differs", str(result))
+    export.scale_weight(export.operator("matmul_v2"))
+    result = export.validate()
+    assert all(run.passed for run in result.runs)
+    assert (result.passed, result.diagnosis.operator.type) == (False, "matmul")
+    assert "differs from Paddle inside" in result.verdict
+
+
+def test_the_export_of_a_like_model_is_called_that(paddle, tmp_path):
+    sine = live(lambda x: paddle.sin(x), tmp_path / "sine", x=floats((2, 3), 4))
+    cosine = live(lambda x: paddle.cos(x), tmp_path / "cosine", x=floats((2, 3), 4))
+    assert "was not exported from" in str(validate_with(shared_paddle(), sine.model, cosine.onnx, Options()))
 
 
 def near_ties(paddle, tmp_path):

@@ -9,7 +9,10 @@ import pytest
 
 import fluid_onnx
 from fluid_onnx.cli import run_command
-from tests.validating import network
+from fluid_onnx.validation.api import validate_with
+from fluid_onnx.validation.options import Options
+from tests.converting import command
+from tests.validating import network, shared_paddle
 
 SAMPLE = Path(__file__).parents[1] / "extras" / "fit_a_line.inference.model"
 posix_only = pytest.mark.skipif(os.name != "posix", reason="the stand-in interpreter is a shell script")
@@ -44,9 +47,24 @@ def test_a_mismatch_has_status_1_and_json(tmp_path, capsys):
     assert (status, result["passed"], result["diagnosis"]["operator"]["type"]) == (1, False, "mul")
 
 
-def test_the_function_converts_first():
-    result = fluid_onnx.validate(SAMPLE, batch_size=3, expected_decimal=4)
+def test_the_function_converts_first_and_passes_its_warnings_on(tmp_path):
+    plugin = tmp_path / "makers.py"
+    plugin.write_text("from fluid_onnx.ops import register\nregister('mull')(print)\n")
+    result = fluid_onnx.validate(SAMPLE, batch_size=3, input_shape={"x": [None, 13]}, plugins=[plugin])
     assert (result.passed, result.runs[0].inputs) == (True, {"x": (3, 13)})
+    assert "'mull' was never called" in result.notes[0]
+
+
+def test_flags_of_a_conversion_that_is_not_made_are_called_idle(tmp_path):
+    export = network("1.8.5", "convolutional", tmp_path)
+    result = validate_with(shared_paddle(), export.model, export.onnx, Options(), plugins=["makers.py"])
+    assert "had no effect" in result.notes[0]
+
+
+def test_convert_prints_nothing_but_the_json(tmp_path, capsys):
+    status, out, err = command(capsys, "convert", "-m", SAMPLE, "-s", tmp_path / "line.onnx", "--validate", "--json")
+    assert (status, json.loads(out)["passed"]) == (0, True)
+    assert "Wrote" in err
 
 
 @posix_only
@@ -76,6 +94,9 @@ def test_a_paddle_that_is_missing_or_too_old(tmp_path, capsys):
     export = network("3", "convolutional", tmp_path)
     python = stand_in_paddle(tmp_path, "__version__ = '2.6.2'")
     assert "Paddle 2.6.2 cannot read" in validate(capsys, "-m", export.model, "--paddle_python", python)[2]
+    (tmp_path / "bin").mkdir()
+    python.rename(tmp_path / "bin" / "python")  # an environment's folder will do
+    assert "Paddle 2.6.2 cannot read" in validate(capsys, "-m", export.model, "--paddle_python", tmp_path)[2]
 
 
 @pytest.mark.parametrize(

@@ -97,7 +97,10 @@ def run(args: argparse.Namespace) -> int:
     ):
         raise UsageError('--input_shape_dict needs lists of sizes, as in {"x": [1, 3, 224, 224]}.')
     args.input_shape = {**args.input_shape_dict, **(args.input_shape or {})} or None
+    if not args.validate and (idle := validate.given_flags(args)):
+        raise UsageError(f"{idle[0]} applies only with --validate.")
     import_onnx_lightly(args)
+    options = validate.checked_options(args) if args.validate else None
     opset = args.opset_version
     if opset and args.enable_auto_update_opset:
         try:
@@ -106,12 +109,16 @@ def run(args: argparse.Namespace) -> int:
             result = _convert(args, error.needed)
     else:
         result = _convert(args, opset)
-    say(result.summary())
+    stream = sys.stderr if args.json else sys.stdout
+    say(result.summary(), stream)
     if opset and result.opset != opset:
-        say(f"The opset is {result.opset}, not {opset}: it is the lowest that works.")
+        say(f"The opset is {result.opset}, not {opset}: it is the lowest that works.", stream)
     for warning in result.warnings:
         say(f"warning: {warning}", sys.stderr)
-    return validate.check(args) if args.validate else 0
+    if not options:
+        return 0
+    say("", stream)
+    return validate.check(args, options, [args.fluid_model])
 
 
 def _convert(args: argparse.Namespace, opset: int | None) -> ConversionResult:

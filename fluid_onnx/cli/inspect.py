@@ -28,7 +28,10 @@ def run(args: argparse.Namespace) -> int:
 
     program = load_program(args.model, args.model_filename, args.params_filename)
     if args.variables is not None:
-        say("\n".join(line for line in inspection.operator_lines(program) if args.variables in line))
+        if lines := [line for line in inspection.operator_lines(program) if args.variables in line]:
+            say("\n".join(lines))
+        else:
+            say(f"No operator outside loops and branches has '{args.variables}' in its line.", sys.stderr)
         return 0
     say(inspection.contents(program))
     sys.stdout.flush()  # the rest waits for a trial conversion

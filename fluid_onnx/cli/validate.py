@@ -1,4 +1,4 @@
-"""Run a model in Paddle and its export in an ONNX runtime, compare them, and trace any mismatch."""
+"""The `validate` command, and the part of it that `convert --validate` shares."""
 
 from __future__ import annotations
 
@@ -13,7 +13,7 @@ from fluid_onnx.cli.common import add_model_arguments, add_plugin_arguments, add
 from fluid_onnx.errors import UsageError
 
 if TYPE_CHECKING:
-    from fluid_onnx.validation import ValidationResult
+    from fluid_onnx.validation.options import Options
 
 SAMPLES = Path(__file__).parents[2] / "extras"
 
@@ -23,7 +23,6 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add_shape_argument(parser)
     add_plugin_arguments(parser)
     add_check_arguments(parser)
-    parser.add_argument("--json", action="store_true", help="print the result as JSON")
 
 
 def add_check_arguments(parser: argparse.ArgumentParser) -> None:
@@ -41,41 +40,42 @@ def add_check_arguments(parser: argparse.ArgumentParser) -> None:
     add("--timeout", type=float, metavar="SECONDS", help="how long to wait for one run of either side (default: 300)")
     add("--report", type=Path, metavar="FILE.html", help="write a page with the error along the network")
     add("--reproducer", type=Path, metavar="DIR", help="save the first operator that differs as a model of its own")
+    add("--json", action="store_true", default=None, help="print the result as JSON")
 
 
 def run(args: argparse.Namespace) -> int:
-    conversion = {"opset_version": args.opset_version, "plugins": args.plugin}
-    if args.fluid_model:
-        results = _validate(args, [args.fluid_model], conversion)
-    else:
-        results = _validate(args, _samples(args), conversion)
+    models = [args.fluid_model] if args.fluid_model else _samples(args)
+    return check(args, checked_options(args), models, opset_version=args.opset_version, plugins=args.plugin)
+
+
+def given_flags(args: argparse.Namespace) -> list[str]:
+    """Those of `add_check_arguments` that are on the command line."""
+    parser = argparse.ArgumentParser()
+    add_check_arguments(parser)
+    return [f"--{name}" for name in vars(parser.parse_args([])) if getattr(args, name) is not None]
+
+
+def checked_options(args: argparse.Namespace) -> Options:
+    from fluid_onnx.validation.options import Options
+
+    given = {field.name: getattr(args, field.name) for field in dataclasses.fields(Options)}
+    return Options(**{name: value for name, value in given.items() if value is not None})
+
+
+def check(args: argparse.Namespace, options: Options, models: Sequence[str | Path], **conversion: Any) -> int:
+    """Validate the models, print the results, and return the exit status."""
+    from fluid.reference import Paddle
+    from fluid_onnx.validation.api import validate_with
+
+    files = {"model_filename": args.model_filename, "params_filename": args.params_filename}
+    with Paddle(args.paddle_python, options.timeout) as paddle:
+        results = [validate_with(paddle, model, args.onnx_model, options, files, **conversion) for model in models]
     if args.json:
         plain = [result.to_dict() for result in results]
         print(json.dumps(plain[0] if args.fluid_model else plain, indent=1))
     else:
         say("\n\n".join(map(str, results)))
     return 0 if all(results) else 1
-
-
-def check(args: argparse.Namespace) -> int:
-    """Validate what `convert` has just written."""
-    (result,) = _validate(args, [args.fluid_model], {})
-    say(f"\n{result}")
-    return 0 if result.passed else 1
-
-
-def _validate(
-    args: argparse.Namespace, models: Sequence[str | Path], conversion: dict[str, Any]
-) -> list[ValidationResult]:
-    from fluid.reference import Paddle
-    from fluid_onnx.validation.api import validate_with
-    from fluid_onnx.validation.options import Options
-
-    given = {field.name: getattr(args, field.name) for field in dataclasses.fields(Options)}
-    options = Options(**{name: value for name, value in given.items() if value is not None})
-    files = {"model_filename": args.model_filename, "params_filename": args.params_filename}
-    with Paddle(args.paddle_python, options.timeout) as paddle:
-        return [validate_with(paddle, model, args.onnx_model, options, files, **conversion) for model in models]
 
 
 def _samples(args: argparse.Namespace) -> list[Path]:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import os
 import shutil
 import tempfile
 from dataclasses import dataclass, replace
@@ -13,7 +12,7 @@ import onnx
 
 from fluid.program import Program
 from fluid_onnx.errors import OutputError, UnsupportedError, UsageError
-from fluid_onnx.files import atomic_writes
+from fluid_onnx.files import PathLike, atomic_writes
 from fluid_onnx.graph.protos import DTYPES
 from fluid_onnx.int8.accuracy import TIMEOUT, measure
 from fluid_onnx.int8.layers import Layers, find_layers, shield_subgraphs, walk
@@ -45,14 +44,14 @@ def write_quantised(
     program: Program,
     path: Path,
     data_path: Path | None,
-    calibration: str | os.PathLike[str] | None,
+    calibration: PathLike | None,
     keep_float: int,
 ) -> Report:
     layers = find_layers(skeleton, is_static=bool(calibration))
     _refuse_unsuited(skeleton.proto, program, layers, keep_float)
     shield_subgraphs(skeleton.proto.graph)
     try:
-        with tempfile.TemporaryDirectory() as scratch:
+        with tempfile.TemporaryDirectory() as scratch, Progress("Quantising"):
             quantiser = Quantiser(skeleton, layers, Path(scratch), is_pair=data_path is not None)
             study = _Study(quantiser, layers, program, Path(calibration) if calibration else None)
             result, lines = study.quantise(study.worst_layers(keep_float))
@@ -127,7 +126,7 @@ class _Study:
         for name, error in measure(result, self._samples, self._expected).items():
             lines.append(f"  {name}: {error} ({len(self._samples)} {data} inputs)")
         if not self._samples:
-            lines.append("  The error was not measured, as no random input suits the model. Validate it with --data.")
+            lines.append("  The error was not measured, as no input could be made up. --validate measures it.")
         return result, lines
 
     def _quantised(self, chosen: list[str], samples: list[Arrays]) -> Path:

@@ -11,7 +11,8 @@ from typing import Any
 from fluid.load import load_program
 from fluid.reference import Paddle
 from fluid_onnx.errors import OutputError, ValidationError
-from fluid_onnx.files import atomic_write
+from fluid_onnx.files import PathLike, atomic_write
+from fluid_onnx.shapes import GivenShapes
 from fluid_onnx.validation.binding import Binding
 from fluid_onnx.validation.comparison import Comparison
 from fluid_onnx.validation.onnx_file import OnnxFile
@@ -21,7 +22,9 @@ from fluid_onnx.validation.reproducer import check_folder
 from fluid_onnx.validation.result import ValidationResult
 from fluid_onnx.validation.runtime import Runtime
 
-PathLike = str | os.PathLike[str]
+_IDLE_CONVERSION = (
+    "--plugin and --opset_version had no effect: the file was checked as it is. Leave --onnx_model out to convert anew."
+)
 
 
 def validate(
@@ -36,7 +39,7 @@ def validate(
     seed: int = Options.seed,
     expected_decimal: int | None = None,
     rtol: float | None = None,
-    input_shape: Mapping[str, Sequence[int | str]] | None = None,
+    input_shape: GivenShapes | None = None,
     data: PathLike | None = None,
     backend: str = Options.backend,
     paddle_python: PathLike | None = None,
@@ -88,10 +91,12 @@ def validate_with(
     try:
         with Runtime(options.backend, options.timeout) as runtime, tempfile.TemporaryDirectory() as scratch:
             path = Path(onnx_model or Path(scratch, "export", "model.onnx"))
-            if not onnx_model:
+            if onnx_model:
+                remarks = [_IDLE_CONVERSION] if any(conversion.values()) else []
+            else:
                 from fluid_onnx.conversion import convert
 
-                convert(Path(fluid_model), path, input_shape=options.input_shape, **files, **conversion)
+                remarks = [*convert(fluid_model, path, input_shape=options.input_shape, **files, **conversion).warnings]
             binding = Binding(program, OnnxFile(path, Path(scratch)))
             result = Comparison(paddle, runtime, binding, options).run(str(path) if onnx_model else None)
     except (OSError, MemoryError) as error:
@@ -99,6 +104,7 @@ def validate_with(
             f"The comparison ran out of room ({error}). Lower --batch_size, or free memory or space in "
             f"{tempfile.gettempdir()}."
         ) from error
+    result.notes[:0] = remarks
     if options.report:
         with atomic_write(options.report) as file:
             file.write(report_page(result).encode())

@@ -32,15 +32,15 @@ def version(backend: str) -> str:
     return str(_import(backend).__version__).partition("-")[0]
 
 
-def load(backend: str, path: str | Path, timeout: float | None = None) -> Runner:
+def load(backend: str, path: str | Path, timeout: float | None = None, *, optimise: bool = True) -> Runner:
     """Return a function from inputs to outputs, both by name. A runtime's own exceptions pass through.
 
     Only onnxruntime can be stopped after `timeout` seconds, with a TimeoutError. The others can also take the process
-    down with them: `runtime.Runtime` keeps them in one of their own.
+    down with them: `runtime.Runtime` keeps them in one of their own. Only onnxruntime can be told not to `optimise`.
     """
     module = _import(backend)
     if backend == "onnxruntime":
-        return _load_onnxruntime(module, str(path), timeout)
+        return _load_onnxruntime(module, str(path), timeout, optimise)
     return (_load_openvino if backend == "openvino" else _load_opencv)(module, str(path))
 
 
@@ -58,9 +58,11 @@ def _import(backend: str) -> Any:
         raise ValidationError(f"{backend} does not import ({error}). Run: pip install 'fluid-onnx[{extra}]'") from None
 
 
-def _load_onnxruntime(onnxruntime: Any, path: str, timeout: float | None) -> Runner:
+def _load_onnxruntime(onnxruntime: Any, path: str, timeout: float | None, optimise: bool) -> Runner:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
+    if not optimise:
+        options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
 

@@ -11,8 +11,11 @@ import numpy as np
 from fluid.program import Operator, Program
 from fluid.taps import START, Tap
 from fluid.worker import Tensor
+from fluid_onnx.dispatch import origin_of
 from fluid_onnx.errors import ValidationError
-from fluid_onnx.validation.onnx_file import OnnxFile
+from fluid_onnx.options import PRODUCER
+from fluid_onnx.sequences import lod_names
+from fluid_onnx.validation.onnx_file import OnnxFile, origins
 
 OFFSETS_NAME = re.compile(r"(.+)\.lod(\d*)", re.DOTALL)
 
@@ -40,6 +43,16 @@ class Binding:
         missing = [name for name in program.outputs if Source(name) not in self.outputs.values()]
         if missing:
             self.notes.append(f"The export is a part of the model: it lacks the outputs {', '.join(missing)}.")
+
+    def doubt_of_origin(self) -> str | None:
+        """Say so if the file is an export whose nodes are mostly named after operators that the model lacks."""
+        named = {name for node in self.file.model.graph.node for name in origins(node)}
+        operators = list(self.program.block.walk())
+        layers = "".join({operator.layer for operator in operators})  # A plug-in's nodes may be named after one.
+        foreign = [name for name in named.difference(map(origin_of, operators)) if name.partition(".")[0] not in layers]
+        if self.file.model.producer_name != PRODUCER or 2 * len(foreign) <= len(named):
+            return None
+        return f"{self.file.name} was not exported from {self.program.path}: its nodes come from other operators."
 
     def taps(self) -> list[Tap]:
         """The intermediate values at which the export is cut."""
@@ -118,9 +131,5 @@ def flatten(tensors: Mapping[str, Tensor]) -> dict[str, np.ndarray]:
     flat = {}
     for name, (data, lod) in tensors.items():
         flat[name] = data
-        flat.update(zip(offset_names(name, len(lod)), (np.array(level, np.int64) for level in lod), strict=True))
+        flat.update(zip(lod_names(name, len(lod)), (np.array(level, np.int64) for level in lod), strict=True))
     return flat
-
-
-def offset_names(name: str, levels: int) -> list[str]:
-    return [f"{name}.lod"] if levels == 1 else [f"{name}.lod{level}" for level in range(levels)]

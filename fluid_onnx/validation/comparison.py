@@ -30,7 +30,6 @@ from fluid_onnx.validation.trials import SizeSearch, Trial, paddle_failure, run_
 from fluid_onnx.validation.user_data import read_feeds
 
 _MOST_TRACES = 3  # Each costs a run of Paddle and two of the runtime.
-_USUAL_GUESSES = 4  # at the sizes of random inputs
 _SEVERITY = ["drift", "tie", "runtime", "jump"]
 
 
@@ -46,14 +45,23 @@ class Comparison:
         backend = f"{self._runtime.name} {self._runtime.version()}"
         trials = self._trials()
         roles = self._random.roles
-        self._notes += notes.weak_evidence(trials, self._tolerance, roles.suppresses)
+        weaknesses = list(notes.weak_evidence(trials, self._tolerance, roles.suppresses))
+        self._notes += weaknesses
         answers = []
         with Progress(f"Running {self._runtime.name}", len(trials)) as progress:
             for trial in trials:
                 answers.append(self._answer(trial))
                 progress.advance()
         runs = [self._judge(trial, got) for trial, got in zip(trials, answers, strict=True)]
-        trace, diagnosis = self._investigate(trials, runs)
+        passed = all(run.passed for run in runs)
+        if not passed and (doubt := self._binding.doubt_of_origin()):
+            self._notes.append(doubt)
+        if passed and weaknesses and not self._precision and self._runtime.name == "onnxruntime":
+            trace, diagnosis = self._look_inside(min(trials, key=_size))
+            passed = not diagnosis
+        else:
+            trace, diagnosis = self._investigate(trials, runs)
+            passed = all(run.passed for run in runs)
         jumped = trace and diagnosis and diagnosis.kind == "jump" and diagnosis.tensor
         suspects = trace.suspects(jumped) if trace and jumped else []
         self._notes += notes.doubts_about_paddle(self._paddle, self._binding.program, suspects)
@@ -62,8 +70,8 @@ class Comparison:
             self._reproduce(trace, diagnosis)
         classifies = self._options.data and not roles.detector
         return ValidationResult(
-            passed=all(run.passed for run in runs),
-            verdict=self._verdict(runs),
+            passed=passed,
+            verdict=self._verdict(runs, passed),
             fluid_model=str(self._binding.program.path),
             onnx_model=onnx_model,
             reference=f"Paddle {self._paddle.version()}",
@@ -81,16 +89,17 @@ class Comparison:
         paddle, binding, options = self._paddle, self._binding, self._options
         feeds = read_feeds(options.data, binding, options.batch_size) if options.data else []
         try:
-            release = paddle.release()
+            with Progress("Starting Paddle"):
+                release = paddle.release()
         except WorkerError as error:
             raise paddle_failure(paddle, binding, {}, error) from None
         if release and release < (3, 0, 0) and binding.program.format == "pir":
             raise ValidationError(
                 f"Paddle {paddle.version()} cannot read {binding.program.path}. {how_to_get_paddle(binding.program)}"
             )
-        with Progress("Running Paddle", len(feeds) or _USUAL_GUESSES) as progress:
+        with Progress("Running Paddle", len(feeds)) as progress:
             if not feeds:
-                search = SizeSearch(paddle, binding, self._random, progress)
+                search = SizeSearch(paddle, binding, self._random)
                 trials = search.trials(options.batch_size)
                 self._notes += search.notes
                 return trials
@@ -108,7 +117,7 @@ class Comparison:
             if error.stage == "run" and self._runtime.name == "onnxruntime":
                 # The node that fails is often only the first to trip over an earlier one's result.
                 with contextlib.suppress(WorkerError):
-                    diagnosis = Trace(self._paddle, self._runtime, self._binding, trial).diagnose()
+                    diagnosis = self._trace(trial).diagnose()
                     if diagnosis and diagnosis.kind == "jump":
                         failure = ValidationError("\n".join([str(failure), *describe_diagnosis(diagnosis)]))
             raise failure from None
@@ -130,23 +139,38 @@ class Comparison:
             outputs.append(compare_output(name, array, want, self._tolerance, self._random.roles.detector))
         return Run({name: array.shape for name, array in trial.inputs.items()}, outputs)
 
+    def _trace(self, trial: Trial) -> Trace:
+        with Progress("Comparing intermediate tensors"):
+            return Trace(self._paddle, self._runtime, self._binding, trial)
+
+    def _look_inside(self, trial: Trial) -> tuple[Trace | None, Diagnosis | None]:
+        """Outputs that say little would match with a wrong operator too, so hold each one to Paddle's values."""
+        try:
+            trace = self._trace(trial)
+        except WorkerError:
+            return None, None
+        diagnosis = trace.diagnose()
+        if diagnosis and diagnosis.kind == "jump":
+            return trace, diagnosis
+        if (count := len(trace.tensors())) > len(self._binding.outputs):
+            self._notes.append(f"So {count} intermediate tensors were compared too, and no operator differs.")
+        return trace, None
+
     def _investigate(self, trials: list[Trial], runs: list[Run]) -> tuple[Trace | None, Diagnosis | None]:
         """Trace the failed runs, smallest first, until one shows a fault. A run that only hit a tie is replaced."""
-        order = sorted(range(len(trials)), key=lambda n: sum(array.size for array in trials[n].inputs.values()))
+        order = sorted(range(len(trials)), key=lambda number: _size(trials[number]))
         failed = [number for number in order if not runs[number].passed][:_MOST_TRACES]
         kept: tuple[Trace | None, Diagnosis | None] = (None, None)
         try:
             if not failed and self._options.report:
-                return Trace(self._paddle, self._runtime, self._binding, trials[order[0]]), None
-            with Progress("Comparing intermediate tensors", len(failed)) as progress:
-                for number in failed:
-                    progress.advance()
-                    trace = Trace(self._paddle, self._runtime, self._binding, trials[number])
-                    diagnosis = self._diagnose(trace, runs, number)
-                    if not kept[1] or (diagnosis and _SEVERITY.index(diagnosis.kind) > _SEVERITY.index(kept[1].kind)):
-                        kept = (trace, diagnosis)
-                    if diagnosis and (diagnosis.kind == "jump" or notes.fitting_rtol(runs)):
-                        break
+                return self._trace(trials[order[0]]), None
+            for number in failed:
+                trace = self._trace(trials[number])
+                diagnosis = self._diagnose(trace, runs, number)
+                if not kept[1] or (diagnosis and _SEVERITY.index(diagnosis.kind) > _SEVERITY.index(kept[1].kind)):
+                    kept = (trace, diagnosis)
+                if diagnosis and (diagnosis.kind == "jump" or notes.fitting_rtol(runs)):
+                    break
         except WorkerError as error:
             self._notes.append(f"The intermediate tensors could not be compared: {summarise(str(error))}")
         return kept
@@ -174,13 +198,20 @@ class Comparison:
                 made_by = ", ".join(dict.fromkeys(origin for node in nodes for origin in origins(node)))
                 self._notes.append(f"Only offsets differ. {name} is made by {made_by or 'nodes of no operator'}.")
             return diagnosis if diagnosis and diagnosis.kind == "tie" else None
-        if trace.outputs and not notes.fitting_rtol([runs[number]]) and self._judge(trial, trace.outputs).passed:
+        is_explained = notes.fitting_rtol([runs[number]]) or (diagnosis and diagnosis.kind == "tie")
+        if not is_explained and self._right_unfused(trace):
             explanation = (
-                f"The outputs match when {self._runtime.name} has to keep every intermediate tensor, so its own "
-                "optimisations change them. Turn those down, or use another release of it."
+                f"The outputs match when {self._runtime.name} cannot fuse nodes, so its own optimisations change "
+                "them. Turn those down, or use another release of it."
             )
             return Diagnosis("runtime", explanation)
         return diagnosis
+
+    def _right_unfused(self, trace: Trace) -> bool:
+        outputs = trace.outputs  # Other runtimes fuse less when they must keep every tensor.
+        if self._runtime.name == "onnxruntime":
+            outputs = self._runtime.run(self._binding.file.path, trace.trial.inputs, optimise=False)
+        return bool(outputs) and self._judge(trace.trial, outputs).passed
 
     def _right_in_onnxruntime(self, trial: Trial) -> bool:
         with contextlib.suppress(WorkerError), Runtime("onnxruntime", self._options.timeout) as runtime:
@@ -215,12 +246,18 @@ class Comparison:
         except WorkerError as error:
             self._notes.append(f"No reproducer: Paddle cannot run the operator by itself: {summarise(str(error))}")
 
-    def _verdict(self, runs: list[Run]) -> str:
+    def _verdict(self, runs: list[Run], passed: bool) -> str:
         decimals, rtol = f"{self._tolerance.decimal}-decimal precision", self._tolerance.rtol
         outputs = [output for run in runs for output in run.outputs]
         if not all(output.passed for output in outputs):
             relative = "" if rtol is None else f", or a relative error of {rtol:g}"
             return f"The exported model does not achieve {decimals}{relative}."
+        if not passed:
+            return "The exported model differs from Paddle inside, though its outputs on these inputs hide that."
         if all(output.absolute_error < self._tolerance.absolute for output in outputs):
             return f"The exported model achieves {decimals}."
         return f"The exported model is within a relative error of {rtol:g}."
+
+
+def _size(trial: Trial) -> int:
+    return sum(array.size for array in trial.inputs.values())

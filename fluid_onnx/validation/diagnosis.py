@@ -18,6 +18,7 @@ from fluid.program import Operator
 from fluid.reference import Paddle
 from fluid.taps import Tap
 from fluid.worker import WorkerError
+from fluid_onnx.dispatch import origin_of
 from fluid_onnx.options import PRECISION_KEY
 from fluid_onnx.validation.binding import Binding
 from fluid_onnx.validation.compare import is_exact, relative_error
@@ -31,6 +32,7 @@ _ROUNDING = {"fp16": 1e-2, "int8": 1e-1}
 _FLOAT32_ROUNDING = 2e-5
 # Long sums can pass that bound. Beside an operator that is this many times worse, such a one is not the fault.
 _DWARFED = 100
+_MAGNIFIED = 10
 # Operators whose result jumps when an input crosses a threshold, by a part of their type.
 _CHOICES = re.compile(
     "arg_?m|argsort|top_?k|kthvalue|searchsorted|cumm[ai]|with_index|nms|proposals|yolo_box|roi_pool|beam_search|decod"
@@ -43,10 +45,6 @@ _NESTING = _REPEATING | {"If"}
 _STEPS = 100  # Rounding adds up inside a node that repeats, so it is allowed that of this many operators.
 _TIPPED_SHARE = 1e-4
 _PLUMBING = {"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze"}
-
-
-def label(operator: Operator) -> str:
-    return f"{operator.saved_type or operator.type}.{operator.index}"
 
 
 class Trace:
@@ -77,7 +75,7 @@ class Trace:
     def tensors(self) -> list[TensorComparison]:
         return [
             TensorComparison(
-                name, label(self._writer(name)), want.shape, self._errors.get(name), self._own_errors.get(name)
+                name, origin_of(self._writer(name)), want.shape, self._errors.get(name), self._own_errors.get(name)
             )
             for name, want in self.values.items()
             if name not in self._binding.file.weights or self._errors.get(name)
@@ -88,10 +86,12 @@ class Trace:
             explanation = "The error jumps here: given Paddle's own inputs, these nodes compute something else."
             if self.suspects(jumps[0])[0].blocks:
                 explanation += " The fault lies in this operator's blocks, or in how it runs them."
-            later = dict.fromkeys(label(self.suspects(name)[0]) for name in jumps)
+            later = dict.fromkeys(origin_of(self.suspects(name)[0]) for name in jumps)
             return self._describe("jump", jumps[0], explanation, list(later)[1:])
         for name in self.taps:
-            if self._errors.get(name, 0) > self._rounding >= self._error_before(name) and self._chooses(name):
+            error = self._errors.get(name, 0)
+            is_sudden = error > self._rounding >= self._error_before(name) and not self._adds_up(name, error)
+            if is_sudden and self._chooses(name):
                 explanation = (
                     "No operator is wrong. This one makes a choice between values that are nearly tied, and rounding "
                     "tipped it: given Paddle's own inputs, it chooses as Paddle does."
@@ -108,9 +108,9 @@ class Trace:
             f"{max(steps.values()):.1e}, which this one does."
         )
         for name, error in self._errors.items():
-            if error > max(self._rounding, _DWARFED * self._error_before(name)):
+            if error > max(self._rounding, _MAGNIFIED * self._error_before(name)):
                 explanation += (
-                    f" {label(self._writer(name))} is right, but magnifies the error before it to {error:.1e}."
+                    f" {origin_of(self._writer(name))} is right, but magnifies the error before it to {error:.1e}."
                 )
                 break
         return self._describe("drift", max(steps, key=steps.__getitem__), explanation)
@@ -132,7 +132,7 @@ class Trace:
                 if any(Tap(name, operator.index) not in stops for name in written):
                     found.insert(0, operator)
                     wanted.update(operator.input_names())
-        by_label = {label(operator): operator for operator in found}
+        by_label = {origin_of(operator): operator for operator in found}
         nodes = binding.file.nodes_behind([tensor], self.taps)[0][::-1]
         nodes.sort(key=lambda node: (node.op_type not in _NESTING, node.op_type in _PLUMBING))
         likeliest = next((by_label[name] for node in nodes for name in origins(node) if name in by_label), writer)
@@ -150,7 +150,8 @@ class Trace:
     def _run(self, tensors: Collection[str], replaced: Collection[str]) -> dict[str, np.ndarray]:
         given = {name: self._given[name] for name in replaced if name in self._binding.file.read}
         path, names = self._binding.file.exposing(tensors, given)
-        results = self._runtime.run(path, {**self.trial.inputs, **given})
+        # A runtime fuses other nodes once their inputs are replaced, and may round what the file itself never does.
+        results = self._runtime.run(path, {**self.trial.inputs, **given}, optimise=not given)
         return {tensor: np.asarray(results[name]) for tensor, name in zip(tensors, names, strict=True)}
 
     def _measure(self, got: Mapping[str, np.ndarray]) -> dict[str, float]:
@@ -168,11 +169,7 @@ class Trace:
         if self._rounding > _FLOAT32_ROUNDING:  # Even Paddle's values are rounded before such a choice is made.
             steps = {name: error for name, error in steps.items() if error <= self._rounding or not self._chooses(name)}
         else:
-            steps = {
-                name: error
-                for name, error in steps.items()
-                if not (self._rounding < error < _STEPS * self._rounding and self._repeats(name))
-            }
+            steps = {name: error for name, error in steps.items() if not self._adds_up(name, error)}
         limit = np.clip(max(steps.values(), default=0) / _DWARFED, self._rounding, 5 * self._rounding)
         return [name for name, error in steps.items() if error > (0 if is_exact(self.values[name]) else limit)]
 
@@ -185,9 +182,11 @@ class Trace:
     def _error_before(self, tensor: str) -> float:
         return max((self._errors.get(name, 0) for name in self._starts(tensor)), default=0)
 
-    def _repeats(self, tensor: str) -> bool:
-        nodes = self._binding.file.nodes_behind([tensor], self.taps)[0]
-        return not is_exact(self.values[tensor]) and any(node.op_type in _REPEATING for node in nodes)
+    def _adds_up(self, tensor: str, error: float) -> bool:
+        """Whether the error is more than one operator's rounding, but no more than that of a node that repeats."""
+        if is_exact(self.values[tensor]) or not self._rounding < error < _STEPS * _FLOAT32_ROUNDING:
+            return False
+        return any(node.op_type in _REPEATING for node in self._binding.file.nodes_behind([tensor], self.taps)[0])
 
     def _only_tips_levels(self, tensor: str, got: np.ndarray) -> bool:
         """ONNX divides by a step where Paddle multiplies, so a rare value on the boundary takes the next level."""
@@ -213,8 +212,8 @@ class Trace:
             want = self.values[tensor]
             explanation += f" The result differs in a NaN, or is not {want.dtype}{list(want.shape)} as Paddle's is."
         details = OperatorDetails(
-            label(operator),
-            operator.saved_type or operator.type,
+            origin_of(operator),
+            operator.saved_type,
             operator.index,
             operator.inputs,
             operator.outputs,
@@ -228,7 +227,7 @@ class Trace:
             details,
             tensor,
             # Operators without inputs are PIR's spelling of attributes.
-            merged_with=[label(other) for other in others if other.inputs],
+            merged_with=[origin_of(other) for other in others if other.inputs],
             nodes=[describe_node(node) for node in nodes],
             error_before=self._error_before(tensor) if self._errors else None,
             error_after=self._errors.get(tensor),

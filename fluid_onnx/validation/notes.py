@@ -10,9 +10,9 @@ import numpy as np
 from fluid.meanings import changed_meaning, draws_random_numbers, how_to_get_paddle
 from fluid.program import Block, Operator, Program
 from fluid.reference import Paddle
+from fluid_onnx.dispatch import origin_of
 from fluid_onnx.errors import ValidationError
 from fluid_onnx.validation.compare import DETECTION_COLUMNS, Tolerance, is_exact, magnitude
-from fluid_onnx.validation.diagnosis import label
 from fluid_onnx.validation.result import Run
 from fluid_onnx.validation.trials import Trial
 
@@ -37,6 +37,8 @@ def weak_evidence(trials: Sequence[Trial], tolerance: Tolerance, suppresses: boo
             yield f"{name} is empty on these inputs, so its match proves little. {advice}"
         elif not is_exact(values[0]) and max(map(magnitude, values)) < tolerance.absolute:
             yield f"{name} is all but zero on these inputs, so its match proves little. {advice}"
+        elif not is_exact(values[0]) and _saturated(values, tolerance.absolute):
+            yield f"{name} is all but 0 or 1 on these inputs, so its match proves little. {advice}"
 
 
 def doubts_about_paddle(paddle: Paddle, program: Program, suspects: list[Operator]) -> Iterator[str]:
@@ -44,7 +46,7 @@ def doubts_about_paddle(paddle: Paddle, program: Program, suspects: list[Operato
     release, running, advice = paddle.release(), f"Paddle {paddle.version()}", how_to_get_paddle(program)
     changed = {op: why for op in program.block.walk() if (why := changed_meaning(program, op, release))}
     for operator in Block(suspects).walk():
-        where = f"{program.path}: the outputs first differ at {label(operator)}"
+        where = f"{program.path}: the outputs first differ at {origin_of(operator)}"
         if draws_random_numbers(operator):
             raise ValidationError(
                 f"{where}, which draws random numbers, so no two runs agree. Check the parts before and after it, "
@@ -96,6 +98,11 @@ def top1_agreement(trials: Sequence[Trial], answers: Sequence[Mapping[str, np.nd
             if scores and want.size and got[name].shape == want.shape:
                 same.setdefault(name, []).append((got[name].argmax(axis) == want.argmax(axis)).ravel())
     return {name: float(np.concatenate(rows).mean()) for name, rows in same.items()}
+
+
+def _saturated(arrays: Sequence[np.ndarray], margin: float) -> bool:
+    """As a softmax is when it is certain. Exact zeros and ones are more likely a mask."""
+    return 0 < max(magnitude(np.minimum(np.abs(array), np.abs(array - 1))) for array in arrays) < margin
 
 
 def _nothing_detected(outputs: Mapping[str, np.ndarray]) -> bool:

@@ -3,11 +3,11 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
 from fluid_onnx.errors import UsageError
+from fluid_onnx.shapes import GivenShapes, checked_shapes
 from fluid_onnx.text import nearest
 from fluid_onnx.validation.binding import Binding
 from fluid_onnx.validation.compare import Tolerance
@@ -27,7 +27,7 @@ class Options:
     seed: int = 0
     expected_decimal: int | None = None
     rtol: float | None = None
-    input_shape: Mapping[str, Sequence[int | str]] | None = None
+    input_shape: GivenShapes | None = None
     data: Path | None = None
     backend: str = "onnxruntime"
     timeout: float = 300
@@ -56,13 +56,13 @@ class Options:
     def pinned_shapes(self, binding: Binding) -> dict[str, list[int | None]]:
         """The sizes that the file fixes, and those that the user chose among the rest."""
         shapes, program = binding.fixed_shapes(), binding.program
-        for given, sizes in (self.input_shape or {}).items():
+        for given, sizes in checked_shapes(self.input_shape).items():
             name = binding.file.renamed.get(given, given)
             if name not in program.inputs:
                 if any(binding.file.renamed.get(own, own) == name for own in binding.inputs):
                     continue  # The input of a cut, whose value and shape come from Paddle.
                 raise UsageError(f"--input_shape: the model has no input '{name}'.{nearest(name, program.inputs)}")
-            chosen = [None if isinstance(size, str) or size < 0 else int(size) for size in sizes]
+            chosen = [None if isinstance(size, str) or size < 0 else size for size in sizes]
             fixed = shapes.get(name, [None] * len(program.variables[name].shape or chosen))
             if (
                 0 in chosen
@@ -70,6 +70,6 @@ class Options:
                 or any(a and b and a != b for a, b in zip(fixed, chosen, strict=True))
             ):
                 takes = [size or -1 for size in fixed]
-                raise UsageError(f"--input_shape: {binding.file.name} takes {given} as {takes}, not {list(sizes)}.")
+                raise UsageError(f"--input_shape: {binding.file.name} takes {given} as {takes}, not {sizes}.")
             shapes[name] = [a or b for a, b in zip(fixed, chosen, strict=True)]
         return shapes

@@ -92,7 +92,7 @@ class ValidationResult:
     top1_agreement: dict[str, float] = field(default_factory=dict)  # by output, on the user's data
     notes: list[str] = field(default_factory=list)
     diagnosis: Diagnosis | None = None
-    tensors: list[TensorComparison] = field(default_factory=list)  # traced after a mismatch, and for a report
+    tensors: list[TensorComparison] = field(default_factory=list)  # after a mismatch or a weak match; for a report
 
     def __bool__(self) -> bool:
         return self.passed

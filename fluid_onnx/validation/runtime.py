@@ -43,13 +43,13 @@ class Runtime:
                 f"{self.name} did not start: {str(error).removeprefix('ValidationError: ')}"
             ) from None
 
-    def run(self, path: Path, feed: Mapping[str, np.ndarray]) -> backends.Arrays:
+    def run(self, path: Path, feed: Mapping[str, np.ndarray], *, optimise: bool = True) -> backends.Arrays:
         if self._worker:
             tensors = {name: Tensor(array, []) for name, array in feed.items()}
             return {name: tensor.data for name, tensor in self._worker.run(tensors, path=str(path.absolute())).items()}
         stage: Stage = "load"
         try:
-            run = backends.load(self.name, path, self._timeout)
+            run = backends.load(self.name, path, self._timeout, optimise=optimise)
             stage = "run"
             return run(feed)
         except Exception as error:  # onnxruntime's exceptions have no base of their own.

@@ -12,7 +12,6 @@ from fluid.meanings import how_to_get_paddle
 from fluid.reference import Paddle, summarise
 from fluid.worker import WorkerError
 from fluid_onnx.errors import ValidationError
-from fluid_onnx.progress import Progress
 from fluid_onnx.validation.binding import Binding, arrays, flatten
 from fluid_onnx.validation.random_inputs import Feed, RandomInputs, Sizes, Style
 
@@ -85,7 +84,9 @@ def paddle_failure(paddle: Paddle, binding: Binding, feed: Feed, error: WorkerEr
     if error.stage == "load" or _MISSING_OPERATOR.search(cause):
         return ValidationError(f"Paddle {paddle.version()} cannot run {program.path}: {cause}\n{other_paddle}")
     advice = "Give sizes that it accepts with --input_shape, or real inputs with --data."
-    if (paddle.release() or program.release)[0] != program.release[0]:
+    if doubt := binding.doubt_of_origin():
+        advice = doubt
+    elif (paddle.release() or program.release)[0] != program.release[0]:
         advice += f" If the inputs are right, this Paddle cannot run the model. {other_paddle}"
     return RejectedError(f"Paddle {paddle.version()} cannot run {program.path} on {shapes}: {cause}\n{advice}")
 
@@ -93,8 +94,7 @@ def paddle_failure(paddle: Paddle, binding: Binding, feed: Feed, error: WorkerEr
 class SizeSearch:
     """Nothing in a model says which sizes it takes, so they are tried in Paddle, with a batch of one for speed."""
 
-    def __init__(self, paddle: Paddle, binding: Binding, inputs: RandomInputs, progress: Progress) -> None:
-        self._progress = progress
+    def __init__(self, paddle: Paddle, binding: Binding, inputs: RandomInputs) -> None:
         self._paddle, self._binding, self._inputs = paddle, binding, inputs
         self._tried: set[str] = set()
         self._rejections: list[RejectedError] = []
@@ -156,7 +156,6 @@ class SizeSearch:
             if key in self._tried or self._crashes >= _MOST_CRASHES:
                 continue
             self._tried.add(key)
-            self._progress.advance()
             try:
                 trial = run_paddle(self._paddle, self._binding, self._inputs.feed(sizes))
             except RejectedError as error:

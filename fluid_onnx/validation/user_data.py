@@ -12,7 +12,8 @@ import numpy as np
 from fluid.program import Variable
 from fluid.worker import Tensor
 from fluid_onnx.errors import UsageError
-from fluid_onnx.validation.binding import Binding, offset_names
+from fluid_onnx.sequences import lod_names
+from fluid_onnx.validation.binding import Binding
 from fluid_onnx.validation.random_inputs import Feed
 
 
@@ -53,7 +54,7 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 def _tensor(path: Path, variable: Variable, arrays: Mapping[str, np.ndarray]) -> Tensor:
     name, dtype = variable.name, variable.dtype or np.dtype(np.float32)
-    levels = offset_names(name, variable.lod_level)
+    levels = lod_names(name, variable.lod_level)
     if missing := [key for key in (name, *levels) if key not in arrays]:
         raise UsageError(
             f"{path}: it has no array named {', '.join(missing)}. It holds {', '.join(arrays) or 'nothing'}. "
