@@ -7,6 +7,8 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 from fluid_onnx.errors import ModelError, UsageError
 from fluid_onnx.files import PathLike
 from fluid_onnx.result import ConversionResult
@@ -15,7 +17,7 @@ from fluid_onnx.result import ConversionResult
 def export(layer: Any, path: PathLike, input_spec: Sequence[Any] | None = None, **options: Any) -> ConversionResult:
     """Export a `paddle.nn.Layer`, in evaluation mode, to the ONNX file `path`.
 
-    `input_spec` is a list of `paddle.static.InputSpec` or example tensors. `options` are the keywords of `convert`.
+    `input_spec` is a list of `paddle.static.InputSpec` or of examples. `options` are the keywords of `convert`.
     """
     try:
         import paddle
@@ -25,6 +27,9 @@ def export(layer: Any, path: PathLike, input_spec: Sequence[Any] | None = None, 
 
     if not isinstance(layer, paddle.nn.Layer):
         raise UsageError(f"export takes a paddle.nn.Layer, not {type(layer).__name__}. For a saved model, use convert.")
+    if input_spec is not None:
+        specs = input_spec if isinstance(input_spec, list | tuple) else [input_spec]
+        input_spec = [paddle.static.InputSpec.from_numpy(s) if isinstance(s, np.ndarray) else s for s in specs]
     modes = [(part, part.training) for part in layer.sublayers(include_self=True)]
     own_forward = {id(part) for part, _ in modes if "forward" in vars(part)}
     with tempfile.TemporaryDirectory() as scratch:

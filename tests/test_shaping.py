@@ -151,3 +151,9 @@ def test_export_of_a_live_layer(paddle, out):
     assert_matches(run(out, x=images.numpy())[0], layer(images).numpy())
     with pytest.raises(fluid_onnx.ModelError, match="input_spec"):
         fluid_onnx.export(nn.Linear(2, 2), out)
+
+
+def test_a_live_layer_takes_one_example_without_a_list(paddle, out):
+    paddle.disable_static()
+    for example in (np.ones((2, 4), "float32"), paddle.ones([2, 4])):
+        assert fluid_onnx.export(paddle.nn.Linear(4, 3), out, example).outputs[0].shape == (2, 3)

@@ -98,6 +98,18 @@ def test_inputs_make_sense_to_the_model(paddle, tmp_path):
     assert (abs(feed["scale_factor"].data - 1) < 0.5).all()
 
 
+def test_the_counts_of_boxes_add_up(paddle, tmp_path):
+    def model(rois, counts):
+        return paddle.vision.ops.distribute_fpn_proposals(rois, 2, 3, 3, 224, rois_num=counts)[1]
+
+    rois, counts = (
+        given([[0.0, 0, 9, 9]] * 2, [[0.0, 0, 9, 9]] * 3, dtype="float32"),
+        given([1, 1], [2, 1], dtype="int32"),
+    )
+    result = live(model, tmp_path, rois=rois, counts=counts).validate(batch_size=5)
+    assert (result.passed, result.runs[0].inputs) == (True, {"rois": (5, 4), "counts": (2,)})
+
+
 def test_sequences_are_ragged_and_their_offsets_compared(tmp_path):
     export = network("1.8.5", "rows_of_sequences", tmp_path)
     offsets = RandomInputs(export.program, {}, 0, 1, 0).feed(Sizes(10, 12, 12))["ids"].lod

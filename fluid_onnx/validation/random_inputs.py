@@ -173,6 +173,9 @@ class RandomInputs:
             others = [each for other, each in shapes.items() if other != name and not self.roles.is_index(other)]
             table: list[int] = max(others, key=len, default=[])
             return random.integers(0, min(table, default=1), shape)
+        boxes = [each[0] for each in shapes.values() if each[1:] == [4]]
+        if boxes and len(shape) == 1 and self.roles.counts_boxes(name):  # Paddle does not check that they add up.
+            return np.diff(np.arange(shape[0] + 1) * boxes[0] // shape[0])
         if self.roles.is_length(name) or _LENGTH.search(name):
             padded = max((each for other, each in shapes.items() if other != name), key=len, default=[])
             longest = padded[1] if len(padded) > 1 and sizes.style != "minimal" else 1

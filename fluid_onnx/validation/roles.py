@@ -61,6 +61,9 @@ class Roles:
         uses = self._uses(name)
         return any(slot in _LENGTH_SLOTS or (op.type, slot) == ("sequence_mask", "X") for op, slot, _ in uses)
 
+    def counts_boxes(self, name: str) -> bool:
+        return any(slot == "RoisNum" for _, slot, _ in self._uses(name))
+
     def required_sizes(self, name: str) -> dict[int, int]:
         """Sizes by axis that the weights of the input's first layer settle, though it may declare them dynamic."""
         rank = len(self._variables[name].shape or ())
