@@ -26,7 +26,7 @@ def atomic_writes(paths: list[Path]) -> Iterator[list[BinaryIO]]:
     new_folders: list[Path] = []
     drafts: list[Path] = []
     try:
-        targets = [_target(path) for path in paths]
+        targets = [writable_target(path) for path in paths]
         new_folders = [folder for folder in targets[-1].parents if not folder.exists()]
         targets[-1].parent.mkdir(parents=True, exist_ok=True)
         drafts = [_scratch_name(target) for target in targets]
@@ -48,7 +48,7 @@ def atomic_writes(paths: list[Path]) -> Iterator[list[BinaryIO]]:
                 folder.rmdir()
 
 
-def _target(path: Path) -> Path:
+def writable_target(path: Path) -> Path:
     """Follow links, so that a link stays a link."""
     target = Path(os.path.realpath(path))
     if target.exists() and not target.is_file():

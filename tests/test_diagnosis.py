@@ -11,6 +11,7 @@ from onnx import helper
 from fluid.load import load_program
 from fluid_onnx import OutputError, UsageError, ValidationError
 from fluid_onnx.ops import node_maker
+from fluid_onnx.options import PRECISION_KEY
 from fluid_onnx.validation import backends
 from fluid_onnx.validation.api import validate_with
 from fluid_onnx.validation.options import Options
@@ -183,6 +184,28 @@ def test_a_tie_in_random_data_is_no_mismatch(paddle, tmp_path):
     assert "near-tie at argmax" in str(result)
 
 
+def test_a_tie_in_half_precision_claims_no_decimals(paddle, tmp_path):
+    export = near_ties(paddle, tmp_path)
+    export.edit(lambda model: model.metadata_props.add(key=PRECISION_KEY, value="fp16"))
+    assert export.validate().verdict == "The exported model is within a relative error of 0.02, but for near-ties."
+
+
+def test_a_tie_that_only_the_fused_run_tips_is_pointed_out(paddle, tmp_path, monkeypatch):
+    export = live(lambda x: paddle.argmax(paddle.exp(x) * 3, 1), tmp_path, x=floats((2, 3), 4))
+    export.scale_weight(export.operator("scale"), 1 + 3e-7)
+    load = backends.load
+
+    def load_otherwise(backend, path, *arguments, optimise):
+        run = load(backend, path, *arguments, optimise=optimise)
+        tips = optimise and path == export.onnx
+        return lambda feed: {name: array + 1 if tips else array for name, array in run(feed).items()}
+
+    monkeypatch.setattr(backends, "load", load_otherwise)
+    result = export.validate()
+    assert not result.passed
+    assert "may be a near-tie at argmax" in str(result)
+
+
 def test_a_tie_in_real_data_is_explained(paddle, tmp_path):
     np.savez(tmp_path / "data.npz", x=np.ones((3, 1)))
     result = near_ties(paddle, tmp_path).validate(data=tmp_path / "data.npz")
@@ -224,5 +247,8 @@ def test_the_reproducer_and_the_report_overwrite_nothing_else(tmp_path):
         export.validate(reproducer=export.model)
     with pytest.raises(OutputError, match="would overwrite"):
         export.validate(report=export.onnx)
+    export.edit(lambda model: None, save_as_external_data=True, size_threshold=200, location="weights.bin")
+    with pytest.raises(OutputError, match="would overwrite"):
+        export.validate(report=tmp_path / "weights.bin")
     assert "no reproducer" in str(export.validate(reproducer=tmp_path / "new"))
     assert not (tmp_path / "new").exists()

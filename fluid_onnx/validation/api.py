@@ -11,7 +11,7 @@ from typing import Any
 from fluid.load import load_program
 from fluid.reference import Paddle
 from fluid_onnx.errors import OutputError, ValidationError
-from fluid_onnx.files import PathLike, atomic_write
+from fluid_onnx.files import PathLike, atomic_write, writable_target
 from fluid_onnx.shapes import GivenShapes
 from fluid_onnx.validation.binding import Binding
 from fluid_onnx.validation.comparison import Comparison
@@ -81,13 +81,6 @@ def validate_with(
     """As `validate`, with a Paddle that may serve many models."""
     files = files or {}
     program = load_program(Path(fluid_model), **files)
-    if options.reproducer:
-        check_folder(options.reproducer)
-    read = [*program.files(), *(Path(path) for path in (onnx_model, options.data) if path)]
-    if options.report and os.path.realpath(options.report) in map(os.path.realpath, read):
-        raise OutputError(f"{options.report}: the report would overwrite a file that is being checked. Choose another.")
-    if options.reproducer and options.reproducer.resolve() in {path.resolve().parent for path in read}:
-        raise OutputError(f"{options.reproducer}: it holds the files that are being checked. Choose another folder.")
     try:
         with Runtime(options.backend, options.timeout) as runtime, tempfile.TemporaryDirectory() as scratch:
             path = Path(onnx_model or Path(scratch, "export", "model.onnx"))
@@ -97,8 +90,11 @@ def validate_with(
                 from fluid_onnx.conversion import convert
 
                 remarks = [*convert(fluid_model, path, input_shape=options.input_shape, **files, **conversion).warnings]
-            binding = Binding(program, OnnxFile(path, Path(scratch)))
-            result = Comparison(paddle, runtime, binding, options).run(str(path) if onnx_model else None)
+            exported = OnnxFile(path, Path(scratch))
+            _check_destinations(options, [*program.files(), path, *exported.data_files])
+            result = Comparison(paddle, runtime, Binding(program, exported), options).run(
+                str(path) if onnx_model else None
+            )
     except (OSError, MemoryError) as error:
         raise ValidationError(
             f"The comparison ran out of room ({error}). Lower --batch_size, or free memory or space in "
@@ -109,3 +105,16 @@ def validate_with(
         with atomic_write(options.report) as file:
             file.write(report_page(result).encode())
     return result
+
+
+def _check_destinations(options: Options, read: list[Path]) -> None:
+    """Before the long part, so that its result is not lost to a path that cannot be written."""
+    read = [Path(os.path.realpath(path)) for path in (*read, options.data) if path]
+    if options.report and writable_target(options.report) in read:
+        raise OutputError(f"{options.report}: the report would overwrite a file that is being checked. Choose another.")
+    if options.reproducer:
+        check_folder(options.reproducer)
+        if options.reproducer.resolve() in {path.parent for path in read}:
+            raise OutputError(
+                f"{options.reproducer}: it holds the files that are being checked. Choose another folder."
+            )

@@ -25,11 +25,12 @@ from fluid_onnx.validation.random_inputs import RandomInputs
 from fluid_onnx.validation.reproducer import write_reproducer
 from fluid_onnx.validation.result import Diagnosis, Run, ValidationResult
 from fluid_onnx.validation.runtime import Runtime
-from fluid_onnx.validation.summary import describe_diagnosis
+from fluid_onnx.validation.summary import describe_diagnosis, figure
 from fluid_onnx.validation.trials import SizeSearch, Trial, paddle_failure, run_paddle
 from fluid_onnx.validation.user_data import read_feeds
 
 _MOST_TRACES = 3  # Each costs a run of Paddle and two of the runtime.
+_MOST_CHOICES = 3
 _SEVERITY = ["drift", "tie", "runtime", "jump"]
 
 
@@ -40,6 +41,7 @@ class Comparison:
         self._tolerance = options.tolerance(self._precision)
         self._random = RandomInputs(binding.program, options.pinned_shapes(binding), options.a, options.b, options.seed)
         self._notes = list(binding.notes)
+        self._has_ties = False
 
     def run(self, onnx_model: str | None) -> ValidationResult:
         backend = f"{self._runtime.name} {self._runtime.version()}"
@@ -179,12 +181,16 @@ class Comparison:
         diagnosis, trial = trace.diagnose(), trace.trial
         if diagnosis and diagnosis.kind == "tie" and diagnosis.operator and not self._options.data:
             # Random data is full of ties that real data would not have.
-            runs[number] = self._judge(trial, trace.outputs_without_ties())
+            untied = self._judge(trial, trace.outputs_without_ties())
+            if not (untied.passed or notes.fitting_rtol([untied])):
+                return diagnosis
+            runs[number], self._has_ties = untied, True
             self._notes.append(
-                f"In run {number + 1}, rounding tipped a near-tie at {diagnosis.operator.name}, which changed the "
-                "outputs. Its figures are from a second run, in which operators that choose read Paddle's values."
+                f"In run {number + 1}, rounding of {figure(diagnosis.error_before)} tipped a near-tie at "
+                f"{diagnosis.operator.name}, which changed the outputs. Its figures are from a second run, in which "
+                "operators that choose read Paddle's values."
             )
-            return None if runs[number].passed else trace.drift()
+            return None if untied.passed else trace.drift()
         if diagnosis and diagnosis.kind == "jump":
             if self._runtime.name != "onnxruntime" and self._right_in_onnxruntime(trial):
                 self._notes.append(f"The same file matches in onnxruntime, so the fault is {self._runtime.name}'s.")
@@ -198,8 +204,16 @@ class Comparison:
                 made_by = ", ".join(dict.fromkeys(origin for node in nodes for origin in origins(node)))
                 self._notes.append(f"Only offsets differ. {name} is made by {made_by or 'nodes of no operator'}.")
             return diagnosis if diagnosis and diagnosis.kind == "tie" else None
-        is_explained = notes.fitting_rtol([runs[number]]) or (diagnosis and diagnosis.kind == "tie")
-        if not is_explained and self._right_unfused(trace):
+        if notes.fitting_rtol([runs[number]]) or (diagnosis and diagnosis.kind == "tie"):
+            return diagnosis
+        right_unfused = self._right_unfused(trace)
+        right_in_trace = trace.outputs and self._judge(trial, trace.outputs).passed
+        if (right_unfused or right_in_trace) and (choices := trace.choices()):
+            self._notes.append(
+                f"Run {number + 1} matches when it is rounded in another order, so the cause may be a near-tie at "
+                f"{' or '.join(choices[:_MOST_CHOICES])}. Check the part before that, exported with --outputs."
+            )
+        if right_unfused:
             explanation = (
                 f"The outputs match when {self._runtime.name} cannot fuse nodes, so its own optimisations change "
                 "them. Turn those down, or use another release of it."
@@ -231,7 +245,8 @@ class Comparison:
                 if self._binding.outputs[name].value not in exported:
                     self._notes.append(f"Paddle gives offsets with {name}, and the export has no {name}.lod.")
         if not diagnosis or diagnosis.kind != "jump":
-            self._notes += notes.precision_limits(trials, runs, self._tolerance)
+            if self._tolerance.rtol is None:
+                self._notes += notes.precision_limits(trials, runs, self._tolerance)
             if rtol := notes.fitting_rtol(runs):
                 self._notes.append(f"The differences are of the size of rounding: --rtol {rtol:g} accepts them.")
 
@@ -254,6 +269,8 @@ class Comparison:
             return f"The exported model does not achieve {decimals}{relative}."
         if not passed:
             return "The exported model differs from Paddle inside, though its outputs on these inputs hide that."
+        if self._has_ties and self._precision and rtol is not None:
+            return f"The exported model is within a relative error of {rtol:g}, but for near-ties."
         if all(output.absolute_error < self._tolerance.absolute for output in outputs):
             return f"The exported model achieves {decimals}."
         return f"The exported model is within a relative error of {rtol:g}."

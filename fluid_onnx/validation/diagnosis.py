@@ -45,6 +45,14 @@ _NESTING = _REPEATING | {"If"}
 _STEPS = 100  # Rounding adds up inside a node that repeats, so it is allowed that of this many operators.
 _TIPPED_SHARE = 1e-4
 _PLUMBING = {"Identity", "Cast", "Reshape", "Squeeze", "Unsqueeze"}
+_TIE = (
+    "No operator is wrong. This one makes a choice between values that are nearly tied, and rounding tipped it: given "
+    "Paddle's own inputs, it chooses as Paddle does."
+)
+_COARSE = (
+    "This operator makes a choice, and at the export's precision it chooses otherwise even from Paddle's own inputs. "
+    "Values that this precision cannot tell apart are the likely cause. Check the part before it with --outputs."
+)
 
 
 class Trace:
@@ -92,11 +100,7 @@ class Trace:
             error = self._errors.get(name, 0)
             is_sudden = error > self._rounding >= self._error_before(name) and not self._adds_up(name, error)
             if is_sudden and self._chooses(name):
-                explanation = (
-                    "No operator is wrong. This one makes a choice between values that are nearly tied, and rounding "
-                    "tipped it: given Paddle's own inputs, it chooses as Paddle does."
-                )
-                return self._describe("tie", name, explanation)
+                return self._describe("tie", name, _TIE if self._own_errors.get(name, 0) <= self._rounding else _COARSE)
         return self.drift()
 
     def drift(self) -> Diagnosis | None:
@@ -114,6 +118,11 @@ class Trace:
                 )
                 break
         return self._describe("drift", max(steps, key=steps.__getitem__), explanation)
+
+    def choices(self) -> list[str]:
+        """The operators that make a choice from values that rounding has touched."""
+        tensors = (name for name in self.taps if self._error_before(name) and self._chooses(name))
+        return list(dict.fromkeys(origin_of(self.suspects(name)[0]) for name in tensors))
 
     def outputs_without_ties(self) -> dict[str, np.ndarray]:
         """The file's outputs when each operator that makes a choice reads Paddle's values."""

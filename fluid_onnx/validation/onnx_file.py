@@ -41,6 +41,8 @@ class OnnxFile:
         self.inputs = {value.name: value for value in graph.input if value.name not in self.weights}
         self.outputs = [value.name for value in graph.output]
         self.metadata = {entry.key: entry.value for entry in self.model.metadata_props}
+        entries = (entry for tensor in graph.initializer for entry in tensor.external_data)
+        self.data_files = {path.parent / entry.value for entry in entries if entry.key == "location"}
 
     @cached_property
     def producers(self) -> dict[str, int]:
@@ -138,13 +140,15 @@ class OnnxFile:
         return model
 
     def _copy(self) -> onnx.ModelProto:
-        external = any(weight.data_location == weight.EXTERNAL for weight in self.model.graph.initializer)
-        if external and not self._weights_copied:
+        if self.data_files and not self._weights_copied:
             # Runtimes read external weights only from the model's own folder, which may be read-only.
             try:
                 onnx.load_external_data_for_model(self.model, str(self.path.parent))
             except (OSError, ValueError, onnx.checker.ValidationError) as error:
-                raise ValidationError(f"{self.path}: cannot read its external weights: {error}") from None
+                raise ValidationError(
+                    f"{self.path}: cannot read its external weights ({error}). "
+                    "Keep the data file of the same export beside it, or convert the model again."
+                ) from None
             onnx.save(self.model, self._scratch / "copy.onnx", save_as_external_data=True, location="copy.weights")
             self._weights_copied = True
         model = onnx.ModelProto()
