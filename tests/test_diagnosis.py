@@ -154,6 +154,14 @@ def test_a_fault_is_found_behind_outputs_that_hide_it(shift, paddle, tmp_path):
     assert "differs from Paddle inside" in result.verdict
 
 
+def test_a_fault_is_found_behind_labels_that_it_leaves_alone(paddle, tmp_path):
+    export = live(lambda x: paddle.argmax(paddle.matmul(x, weight(4, 4)), 1), tmp_path, x=floats((2, 3), 4))
+    assert export.validate().passed
+    export.scale_weight(export.operator("matmul_v2"))
+    result = export.validate()
+    assert (result.passed, result.runs[0].passed, result.diagnosis.operator.type) == (False, True, "matmul")
+
+
 def test_the_export_of_a_like_model_is_called_that(paddle, tmp_path):
     sine = live(lambda x: paddle.sin(x), tmp_path / "sine", x=floats((2, 3), 4))
     cosine = live(lambda x: paddle.cos(x), tmp_path / "cosine", x=floats((2, 3), 4))

@@ -16,7 +16,7 @@ from fluid_onnx.options import PRECISION_KEY
 from fluid_onnx.progress import Progress
 from fluid_onnx.validation import notes
 from fluid_onnx.validation.binding import Binding
-from fluid_onnx.validation.compare import compare_output
+from fluid_onnx.validation.compare import compare_output, is_exact
 from fluid_onnx.validation.diagnosis import Trace
 from fluid_onnx.validation.obstacles import explain_failure
 from fluid_onnx.validation.onnx_file import origins
@@ -58,7 +58,8 @@ class Comparison:
         passed = all(run.passed for run in runs)
         if not passed and (doubt := self._binding.doubt_of_origin()):
             self._notes.append(doubt)
-        if passed and weaknesses and not self._precision and self._runtime.name == "onnxruntime":
+        says_little = weaknesses or all(is_exact(array) for array in trials[0].expected.values())
+        if passed and says_little and not self._precision and self._runtime.name == "onnxruntime":
             trace, diagnosis = self._look_inside(min(trials, key=_size))
             passed = not diagnosis
         else:
@@ -146,7 +147,7 @@ class Comparison:
             return Trace(self._paddle, self._runtime, self._binding, trial)
 
     def _look_inside(self, trial: Trial) -> tuple[Trace | None, Diagnosis | None]:
-        """Outputs that say little would match with a wrong operator too, so hold each one to Paddle's values."""
+        """Idle outputs, and labels, can match with a wrong operator too. So hold each operator to Paddle's values."""
         try:
             trace = self._trace(trial)
         except WorkerError:
@@ -155,7 +156,9 @@ class Comparison:
         if diagnosis and diagnosis.kind == "jump":
             return trace, diagnosis
         if (count := len(trace.tensors())) > len(self._binding.outputs):
-            self._notes.append(f"So {count} intermediate tensors were compared too, and no operator differs.")
+            self._notes.append(
+                f"As these outputs can hide a fault, {count} tensors were compared: no operator differs."
+            )
         return trace, None
 
     def _investigate(self, trials: list[Trial], runs: list[Run]) -> tuple[Trace | None, Diagnosis | None]:

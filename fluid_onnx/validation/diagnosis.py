@@ -144,7 +144,8 @@ class Trace:
         by_label = {origin_of(operator): operator for operator in found}
         nodes = binding.file.nodes_behind([tensor], self.taps)[0][::-1]
         nodes.sort(key=lambda node: (node.op_type not in _NESTING, node.op_type in _PLUMBING))
-        likeliest = next((by_label[name] for node in nodes for name in origins(node) if name in by_label), writer)
+        ranked = [by_label[name] for node in nodes for name in origins(node) if name in by_label]
+        likeliest = min(ranked, key=lambda operator: not operator.blocks, default=writer)
         return [likeliest, *(operator for operator in found if operator is not likeliest)]
 
     def _run_freely(self) -> None:
