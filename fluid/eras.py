@@ -28,10 +28,12 @@ _BOOKKEEPING = """op_role op_role_var op_device op_callstack op_namescope struct
 _BACKEND_HINTS = """place place_type force_cpu use_cudnn use_mkldnn use_onednn use_quantizer use_addto workspace_size_MB
     exhaustive_search mkldnn_data_type onednn_data_type force_fp32_output x_data_format y_data_format Scale_in
     Scale_in_eltwise Scale_out Scale_weights Scale_x Scale_y is_sparse sparse is_distributed remote_prefetch
-    grad_inplace trainer_id"""
-_CALIBRATION_NOTES = "out_threshold with_quant_attr skip_quant quantization_type activation_bits weight_bits"
+    grad_inplace trainer_id support_int8"""
+_CALIBRATION_NOTES = """out_threshold out_min out_max with_quant_attr skip_quant quantization_type activation_bits
+    weight_bits"""
 _IRRELEVANT = frozenset(f"{_BOOKKEEPING} {_BACKEND_HINTS} {_CALIBRATION_NOTES}".split())
-_IRRELEVANT_PATTERN = re.compile(r"@\w+@|[A-Za-z]+\d+_threshold")  # executor flags; a slot's calibrated range
+# Executor flags; the calibrated range of a slot, or of a variable.
+_IRRELEVANT_PATTERN = re.compile(r"@\w+@|[A-Za-z]+\d+_threshold|.+\.(min|max)")
 
 
 @lru_cache(maxsize=4096)

@@ -218,6 +218,8 @@ def _signature(dialect: str, name: str, operand_count: int, result_count: int) -
     if dialect == "1" and name in ("if", "while"):
         inputs: list[str | None] = ["Cond", *["X"] * (operand_count - 1)]
         return Signature("if" if name == "if" else "pd_op.while", inputs, ["Out"] * result_count)
+    if dialect == "1" and name == "pylayer":
+        return Signature(name, ["Input"] * operand_count, ["Out"] * result_count)
     signature = signatures().get(name) if dialect == "1" else None
     if signature is None:
         is_taken = eras.is_known_operator(name) or name in signatures() or name == "if"

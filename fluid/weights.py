@@ -34,6 +34,7 @@ def attach_parameters(draft: Draft, files: ModelFiles) -> Path | None:
         variable = draft.parameters[name]
         variable.shape = record.shape
         if variable.dtype is not None:
+            variable.dtype = NUMPY_TYPES[record.type_name]
             variable.stored = StoredTensor(record.path, record.offset, record.length, variable.dtype, record.shape)
     return combined
 
@@ -129,7 +130,9 @@ def _check_fit(record: _Record, name: str, draft: Draft) -> None:
     same_rank = len(shape) == len(record.shape)
     fits = same_rank and all(want in (-1, got) for want, got in zip(shape, record.shape, strict=True))
     both_scalar = {shape, record.shape} == {(), (1,)}  # releases disagree on the rank of a single number
-    if type_name != record.type_name or not (fits or both_scalar):
+    # Paddle's quantisers declare their int8 weights as float32, and their row of scales as a vector.
+    is_quantised, is_row = (type_name, record.type_name) == ("float32", "int8"), record.shape == (1, *shape)
+    if not (type_name == record.type_name or is_quantised) or not (fits or both_scalar or is_row):
         raise ModelError(
             f"{record.path}: it holds {record.type_name} {list(record.shape)} where the program expects {name!r}, "
             f"{type_name} {list(shape)}, so it belongs to another model. {_OTHER_MODEL}"

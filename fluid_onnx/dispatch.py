@@ -10,7 +10,7 @@ import numpy as np
 from fluid.program import Operator
 from fluid_onnx.bindings import Binding, Composite, Missing, Ragged
 from fluid_onnx.errors import FluidOnnxError, ModelError, OpsetError, PluginError, UnsupportedError
-from fluid_onnx.graph.values import Value
+from fluid_onnx.graph.values import INT64, RankError, Value
 from fluid_onnx.lod import inherited_lod
 from fluid_onnx.ops import Maker, Terms, node_maker, terms
 from fluid_onnx.scope import Scope
@@ -25,9 +25,12 @@ def convert_operator(operator: Operator, scope: Scope) -> None:
     outer_origins, scope.origins = scope.origins, (origin_of(operator),)
     try:
         scope.require_opset(its_terms.opset, "")
-        inputs = map(scope.variables.get, operator.input_names())
-        composite = next((found for found in inputs if isinstance(found, Composite)), None)
-        results = composite.convert(maker, operator, scope) if composite else maker(operator, scope)
+        try:
+            results = _call(maker, operator, scope)
+        except RankError:
+            if not scope.follows_declared_ranks or not _take_declared_ranks(operator, scope):
+                raise
+            results = _call(maker, operator, scope)
         _check_nothing_dropped(operator, scope, its_terms.ignores)
         _bind(operator, scope, results)
     except Exception as error:
@@ -38,6 +41,28 @@ def convert_operator(operator: Operator, scope: Scope) -> None:
         raise explained from error
     finally:
         scope.origins = outer_origins
+
+
+def _call(maker: Maker, operator: Operator, scope: Scope) -> Any:
+    inputs = map(scope.variables.get, operator.input_names())
+    composite = next((found for found in inputs if isinstance(found, Composite)), None)
+    return composite.convert(maker, operator, scope) if composite else maker(operator, scope)
+
+
+def _take_declared_ranks(operator: Operator, scope: Scope) -> bool:
+    """Give inputs of unknown rank the one that the file declares, by a Reshape that fails where that is false."""
+    taken = False
+    for name in operator.input_names():
+        found, declared = scope.variables.get(name), scope.program.variables.get(name)
+        value = found.rows if isinstance(found, Ragged) else found
+        if not isinstance(value, Value) or value.shape is not None or not declared or declared.shape is None:
+            continue
+        rank = len(declared.shape)
+        scope.warn(f"The rank of '{name}' depends on the data. The ONNX file stops with an error unless it is {rank}.")
+        sizes = scope.Gather(scope.Shape(value), np.arange(rank, dtype=INT64))
+        value = scope.assume(scope.Reshape(value, sizes, allowzero=int(scope.opset >= 14) or None), [None] * rank)
+        scope.variables[name], taken = Ragged(value, found.lod) if isinstance(found, Ragged) else value, True
+    return taken
 
 
 def origin_of(operator: Operator) -> str:
@@ -138,9 +163,5 @@ def _binding(operator: Operator, slot: str, name: str, result: Any, scope: Scope
         raise TypeError(f"a maker returns Values, not {type(value).__name__}")
     if value.name is None and (value.node or value.is_const):
         value.name = scope.program.tensor_name(operator, name)
-    if value.shape is None and scope.follows_declared_ranks and not value.is_sequence:
-        declared = scope.program.variables.get(name)
-        if declared and declared.shape is not None:
-            scope.assume(value, [None] * len(declared.shape))
     lod = result.lod if isinstance(result, Ragged) else inherited_lod(operator, slot, value, scope)
     return Ragged(value, lod) if lod else value

@@ -55,13 +55,15 @@ def inherited_lod(operator: Operator, slot: str, result: Value, scope: Scope) ->
     slots = (_OTHER_SOURCES.get(operator.type, ""), *_SOURCES)
     names = next((operator.inputs[name] for name in slots if name in operator.inputs), [""])
     source = scope.variables.get(names[0])
-    if not isinstance(source, Ragged) or not result.shape or not source.rows.shape or slot in _STATISTICS:
+    if not isinstance(source, Ragged) or () in (result.shape, source.rows.shape) or slot in _STATISTICS:
         return ()
     if operator.type in _NEVER or operator.type in (_NEVER_IN_FLUID if scope.release < (2, 0, 0) else _ONLY_IN_FLUID):
         return ()
     if operator.type == "concat" and scope.fixed(operator, "axis", "AxisTensor") % result.rank == 0:
         return _end_to_end(scope, [scope.lookup(name) for name in names], source.lod)
     is_kept = operator.type in _ALWAYS or operator.type.startswith("elementwise_")
+    if result.shape is None or source.rows.shape is None:  # what needs no rank works element by element
+        return source.lod if is_kept or result.shape == source.rows.shape else ()
     return source.lod if is_kept or result.shape[0] == source.rows.shape[0] else ()
 
 

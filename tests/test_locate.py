@@ -52,6 +52,13 @@ def test_a_folder_is_enough(tmp_path, layout):
     assert weights_of(load_program(f"{folder}/")) == EXPECTED
 
 
+def test_a_quantiser_stores_other_tensors_than_it_declares(tmp_path):
+    stored = {"w": WEIGHTS["w"].astype("int8"), "b": WEIGHTS["b"][None]}
+    program = load_program(write(tmp_path, {**MODEL, "m.pdiparams": combined(stored)}))
+    assert weights_of(program) == {name: array.tolist() for name, array in stored.items()}
+    assert program.variables["w"].dtype == "int8"
+
+
 @pytest.mark.parametrize("given", ["m", "m.pdmodel", "m.pdiparams"])
 def test_a_file_or_a_prefix_picks_one_of_several_models(tmp_path, given):
     write(tmp_path, {**MODEL, "a.json": PIR, "a.pdiparams": STALE})

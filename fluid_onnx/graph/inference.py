@@ -199,10 +199,21 @@ def _shifted(dim: Dim, shift: int, stride: int, symbols: Symbols) -> Dim:
     return dim if (shift, stride) == (0, 1) else symbols.derived("shifted", dim, shift, stride)
 
 
+def _convolved(node: Node, symbols: Symbols) -> Partial | None:
+    """ONNX infers not even the rank where the sizes of the kernel are dynamic."""
+    old, weights = node.input(0).shape, node.input(1).shape
+    if old is None or weights is None:
+        return None
+    channels = weights[0] if node.op_type == "Conv" else symbols.product([weights[1], node.attrs.get("group", 1)])
+    return [old[0], channels, *[None] * (len(old) - 2)]
+
+
 def _windows(node: Node, symbols: Symbols) -> Partial | None:
     old, attrs = node.input(0).shape, node.attrs
-    if old is None or "kernel_shape" not in attrs or attrs.get("ceil_mode"):
+    if old is None or attrs.get("ceil_mode"):
         return None
+    if "kernel_shape" not in attrs:
+        return _convolved(node, symbols)
     count = len(old) - 2
     ones, pads = [1] * count, attrs.get("pads", [0] * 2 * count)
     new: Partial = [None, None]
@@ -260,6 +271,7 @@ _RULES: dict[str, Callable[[Node, Symbols], Sequence[Dim | None] | None]] = {
     "AveragePool": _windows,
     "ConstantOfShape": lambda node, _: content(node.input(0)),
     "Conv": _windows,
+    "ConvTranspose": _convolved,
     "Expand": _expand,
     "Flatten": _flatten,
     "MatMul": _matmul,

@@ -12,31 +12,34 @@ IGNORED = {"Scale_in", "Scale_out", "Scale_in_eltwise", "Scale_weights"}  # read
 
 
 def _attributes(operator: Operator, weights: Value) -> dict[str, Any]:
-    kernel = [size for size in weights.dims[2:] if isinstance(size, int)]
-    if len(kernel) != weights.rank - 2:
-        raise UnsupportedError("the size of its kernel is not fixed. Fix it with --input_shape")
+    kernel = list(weights.dims[2:])
     dilations = spread(operator.attr("dilations"), len(kernel))
     return {
-        "kernel_shape": kernel,
+        "kernel_shape": kernel if all(isinstance(size, int) for size in kernel) else None,
         "strides": spread(operator.attr("strides"), len(kernel)),
         "dilations": [1] * len(kernel) if is_same_padding(operator) else dilations,  # as Paddle does
         "group": max(operator.attr("groups"), 1),
     }
 
 
+def _kernel(scope: Scope, weights: Value) -> list[Size]:
+    """A tracker's kernel is cut from an image, and so may have dynamic sizes."""
+    return [scope.dim(weights, axis) for axis in range(2, weights.rank)]
+
+
 @register("conv2d", "depthwise_conv2d", "conv3d", ignores=IGNORED)
 def conv2d_op(operator: Operator, scope: Scope) -> Value:
     x, weights = scope.inputs(operator, "Input", "Filter")
-    attrs = _attributes(operator, weights)
+    attrs, kernel = _attributes(operator, weights), _kernel(scope, weights)
 
     def convolve(x: Value) -> Value:
         channels, per_group = x.dims[1], weights.dims[1]
         if isinstance(channels, int) and isinstance(per_group, int) and channels != per_group * attrs["group"]:
             raise UnsupportedError(f"its input has {channels} channels, but its weights take {per_group} a group")
-        pads = window_pads(operator, scope, x, attrs["kernel_shape"], attrs["strides"])
+        pads = window_pads(operator, scope, x, kernel, attrs["strides"])
         if known := fixed_pads(pads):
             return scope.Conv(x, weights, pads=known, **attrs)
-        if takes_auto_pad(operator, attrs["kernel_shape"], attrs["strides"]):
+        if attrs["kernel_shape"] and takes_auto_pad(operator, attrs["kernel_shape"], attrs["strides"]):
             return scope.Conv(x, weights, auto_pad="SAME_UPPER", **attrs)
         return scope.Conv(pad_spatial(scope, x, pads), weights, **attrs)
 
@@ -47,7 +50,7 @@ def conv2d_op(operator: Operator, scope: Scope) -> Value:
 def conv2d_transpose_op(operator: Operator, scope: Scope) -> Value:
     x, weights = scope.inputs(operator, "Input", "Filter")
     attrs = _attributes(operator, weights)
-    kernel, strides, dilations = attrs["kernel_shape"], attrs["strides"], attrs["dilations"]
+    kernel, strides, dilations = _kernel(scope, weights), attrs["strides"], attrs["dilations"]
     asked = scope.size_list(operator, "output_size")
     saved_extra = spread(operator.attr("output_padding", []) or [0], len(kernel))
 

@@ -106,7 +106,11 @@ def round_op(operator: Operator, scope: Scope) -> Value:
     def nearest(x: Value) -> Value:
         if scope.release >= HALF_TO_EVEN_RELEASE:
             return scope.Round(x)
-        return scope.Where(scope.Equal(scope.Abs(x - scope.Round(x)), 0.5), x + scope.Sign(x) * 0.5, scope.Round(x))
+        goes_away = scope.Equal(scope.Abs(x - scope.Round(x)), 0.5)
+        if scope.release < (2, 0, 0):  # Fluid rounds whole AVX registers to even, and only the rest away from zero
+            count, width = scope.numel(x), 32 // x.dtype.itemsize
+            goes_away &= scope.reshape(scope.range(0, count), scope.dims(x)) >= scope.scalar(count - count % width)
+        return scope.Where(goes_away, x + scope.Sign(x) * 0.5, scope.Round(x))
 
     unit = 10.0 ** abs(decimals)
     return nearest(x * unit) / unit if decimals >= 0 else nearest(x / unit) * unit

@@ -17,7 +17,7 @@ def is_same_padding(operator: Operator) -> bool:
     return bool(operator.attr("padding_algorithm", "EXPLICIT") == "SAME")
 
 
-def window_pads(operator: Operator, scope: Scope, x: Value, kernel: Sequence[int], strides: Sequence[int]) -> Pads:
+def window_pads(operator: Operator, scope: Scope, x: Value, kernel: Sequence[Size], strides: Sequence[int]) -> Pads:
     """The padding of a channels-first `x`. Only SAME, with a stride, on a dynamic size, is left to the run."""
     saved, count = operator.attr("paddings"), len(kernel)
     if is_same_padding(operator):
@@ -32,7 +32,7 @@ def window_pads(operator: Operator, scope: Scope, x: Value, kernel: Sequence[int
     return list(saved[::2]), list(saved[1::2])
 
 
-def _same_total(scope: Scope, x: Value, axis: int, kernel: int, stride: int) -> Size:
+def _same_total(scope: Scope, x: Value, axis: int, kernel: Size, stride: int) -> Size:
     if stride == 1 or kernel == 1:
         return kernel - 1
     size: Size = scope.maximum(kernel - 1 - (scope.dim(x, axis) + (stride - 1)) % stride, 0)

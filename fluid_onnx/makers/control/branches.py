@@ -225,6 +225,14 @@ def if_op(operator: Operator, scope: Scope) -> dict[str, list[Binding]]:
     return {"Out": [as_result(result) for result in results[len(names) :]]}
 
 
+@register("pylayer", ignores={*BOOKKEEPING, "backward_function_id"})
+def pylayer_op(operator: Operator, scope: Scope) -> dict[str, list[Binding]]:
+    """A function with a gradient of its own, whose forward block always runs."""
+    block = operator.blocks[0]
+    scope.run(block.operators)
+    return {"Out": [as_result(held(scope, name)) for name in block.results or operator.outputs["Out"]]}
+
+
 def as_result(binding: Binding | None) -> Binding:
     """For a maker to return, so that it takes no offsets from the operator's inputs."""
     return UNSET if binding is None else as_item(binding) if isinstance(binding, Value) else binding

@@ -150,3 +150,16 @@ def mask_rcnn_head(x, b, s):
             pooled = layers.roi_align(x, layers.slice(found, [1], [2], [6]), 3, 3, 0.25, 2)
             layers.assign(layers.conv2d_transpose(pooled, 2, filter_size=2, stride=2, act="sigmoid"), masks)
     return found, masks, x  # Fluid saves no feed for what only an inner block reads
+
+
+@case(x=floats((1, 2), 2, 6, 6), b=boxes((1, 9), (2, 9), extent=20), s=scores((1, 3, 9), (2, 3, 9)))
+def masks_of_another_rank_than_their_stand_in(x, b, s):
+    found, x = layers.multiclass_nms(b, s, 0.3, -1, 4, 0.5, False), layers.tanh(x)
+    masks = layers.create_global_var([1], 0.0, "float32")
+    with layers.Switch() as switch:
+        with switch.case(layers.reduce_prod(layers.shape(found)) < 6):
+            layers.assign(found, masks)
+        with switch.default():
+            pooled = layers.roi_align(x, layers.slice(found, [1], [2], [6]), 3, 3, 0.25, 2)
+            layers.assign(layers.lod_reset(layers.sigmoid(pooled), found), masks)
+    return found, masks, x

@@ -244,3 +244,8 @@ def sorting(x, k, repeats):
         layers.unique(repeats),
         layers.unique_with_counts(repeats, "int64"),
     )
+
+
+@case(x=ints((3, 1, 9), 7, low=-9))
+def rounded_halves(x):
+    return [layers.round(layers.cast(x, dtype) / 2) for dtype in ("float32", "float64")]

@@ -342,3 +342,29 @@ def operators_new_in_paddle_3(x, n):
 def copied_array(x, i):
     array = paddle.tensor.create_array("float32", [x * 2, x * 3])
     return paddle.tensor.array_read(paddle.assign(array), i)
+
+
+class Squashed(paddle.autograd.PyLayer):
+    @staticmethod
+    def forward(context, x, y):
+        result = paddle.tanh(x * y)
+        context.save_for_backward(result)
+        return result, x - y
+
+    @staticmethod
+    def backward(context, first, second):
+        return first * context.saved_tensor()[0], second * 2
+
+
+@case(x=X, jit=True)
+def function_with_its_own_gradient(x):
+    first, second = Squashed.apply(x * 2, paddle.sin(x))
+    return first * 3, second * first
+
+
+@case(x=X, n=given(3, 4, 5), jit=True, only="2.6")
+def rank_set_by_a_branch(x, n):
+    y = x * 2
+    if n > 2:
+        y = x[0]
+    return y.sum(-1)

@@ -67,3 +67,13 @@ def transposed_to_a_size(x, size):
 @case(x=floats((1, 2), 2, 6, 6), kernel=floats(3, 2, 3, 3))
 def kernel_from_an_input(x, kernel):
     return F.conv2d(x, kernel), F.conv2d(x.astype("float64"), paddle.cast(kernel, "float64"))
+
+
+@case(x=floats((1, 2), 2, (7, 9), 8), kernel=floats(2, 2, (3, 2), (1, 4)))
+def kernel_of_dynamic_sizes(x, kernel):
+    return [
+        F.conv2d(x, kernel, weight(2), padding=1, dilation=2),
+        F.conv2d(F.pad(x, [1, 1, 1, 1]), kernel[:, :1], stride=2, padding="SAME", groups=2),
+        F.conv2d_transpose(x, kernel, stride=2, groups=2),
+        F.conv2d_transpose(x, kernel, stride=2, padding="SAME"),
+    ]

@@ -122,3 +122,13 @@ def trained_aware():
     layers = paddle.nn.quant.quant_layers
     options = {"weight_quantize_type": "channel_wise_abs_max", "activation_quantize_type": "moving_average_abs_max"}
     return paddle.nn.Sequential(layers.QuantizedConv2D(paddle.nn.Conv2D(3, 4, 3), **options), paddle.nn.ReLU())
+
+
+@case(x=floats((2, 3), 4), only="2.6")
+def as_post_training_quantisation_leaves_it(x):
+    """Its scales are a row, and the algorithm `min_max` notes each range on the layer."""
+    levels, scales = parameter(np.arange(-6, 6).reshape(4, 3) * 21, "float32"), parameter([[0.2, 0.5, 0.9]])
+    inputs = {"X": levels, "Scale": scales, "ZeroPoint": parameter(np.zeros(3), "float32")}
+    weights = raw_op("dequantize_linear", inputs, {"quant_axis": 1}, {"Y": "float32"})
+    notes = {"x.min": -2.0, "x.max": 2.0, "out_min": -3.0, "out_max": 3.0, "with_quant_attr": True}
+    return raw_op("matmul_v2", {"X": x, "Y": weights}, notes)
