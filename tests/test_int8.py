@@ -9,7 +9,7 @@ import pytest
 from fluid_onnx import UsageError, convert
 from fluid_onnx.int8.layers import walk
 from fluid_onnx.validation import backends
-from tests.harness import build, floats, ints, weight
+from tests.harness import build, floats, ints, parameter, weight
 
 WIDTH = 80
 
@@ -52,6 +52,23 @@ def test_it_shrinks_the_model_and_runs_at_two_lengths(is_static, speech, tmp_pat
     assert onnx.TensorProto.INT8 not in stored  # sums of those saturate on some processors
     assert 0 < error_of(result, speech) < 0.03
     assert re.search(r"int8 on 2 of 2 layers: .* \d+% of", result.notes[0])
+
+
+@pytest.mark.parametrize("external_data", [False, True])
+def test_a_channel_of_zeros_has_the_zero_point_of_the_others(external_data, paddle, tmp_path):
+    filters = np.random.default_rng(0).uniform(-1, 1, (32, 8, 3, 3)).astype("float32")
+    filters[[1, 30]] = 0
+    example = build(lambda x: paddle.nn.functional.conv2d(x, parameter(filters)), tmp_path / "m", x=floats(1, 8, 5, 5))
+    calibration = calibration_of(example, tmp_path)
+    result = convert(example.path, tmp_path / "q.onnx", int8=True, calibration=calibration, external_data=external_data)
+    (points,) = (t for t in onnx.load(result.path).graph.initializer if t.dims == [32] and t.data_type == t.UINT8)
+    assert set(onnx.numpy_helper.to_array(points)) == {128}  # or onnxruntime 1.16 cannot run it
+    assert error_of(result, example) < 0.03
+
+
+def test_an_error_measured_on_idle_outputs_is_called_weak(paddle, tmp_path):
+    example = build(lambda x: paddle.nn.functional.relu(x @ weight(8, 8) - 99), tmp_path / "m", x=floats((2, 3), 8))
+    assert "all but zero on these inputs" in convert(example.path, tmp_path / "int8.onnx", int8=True).summary()
 
 
 def test_the_reported_error_is_the_true_one(speech, tmp_path):

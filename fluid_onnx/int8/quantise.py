@@ -24,9 +24,11 @@ from fluid_onnx.serialise import Skeleton
 from fluid_onnx.text import byte_size
 from fluid_onnx.validation import backends
 from fluid_onnx.validation.backends import Arrays
+from fluid_onnx.validation.notes import idleness
 from fluid_onnx.validation.onnx_file import OnnxFile
 
 SAMPLES_FOR_RANKING = 8
+IDLE_MARGIN = 1e-4
 
 
 @dataclass(frozen=True)
@@ -125,6 +127,8 @@ class _Study:
             lines.append(f"Left in float32, inside loops and branches: {inner}.")
         for name, error in measure(result, self._samples, self._expected).items():
             lines.append(f"  {name}: {error} ({len(self._samples)} {data} inputs)")
+            if state := idleness([outputs[name] for outputs in self._expected], IDLE_MARGIN):
+                lines.append(f"    It is {state} on these inputs, so that proves little. Validate it with --data.")
         if not self._samples:
             lines.append("  The error was not measured, as no input could be made up. --validate measures it.")
         return result, lines

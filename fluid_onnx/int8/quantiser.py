@@ -17,6 +17,7 @@ import onnx
 
 from fluid_onnx.errors import UnsupportedError, UsageError
 from fluid_onnx.int8.layers import Layers, restore_order
+from fluid_onnx.int8.zero_points import centre_zero_points
 from fluid_onnx.serialise import Skeleton
 from fluid_onnx.validation.backends import Arrays
 from fluid_onnx.writer import write_single_file, write_with_external_data
@@ -63,6 +64,7 @@ class Quantiser:
                 self._tools.quantize_static(self.source, self._target, reader, **options)
         model = onnx.load(self._target, load_external_data=False)
         restore_order(model.graph)
+        centre_zero_points(model.graph, self._target.parent)
         self._target.write_bytes(model.SerializeToString())
         return self._target
 

@@ -33,12 +33,21 @@ def weak_evidence(trials: Sequence[Trial], tolerance: Tolerance, suppresses: boo
         return
     for name in trials[0].expected:
         values = [trial.expected[name] for trial in trials if name in trial.expected]
-        if not any(array.size for array in values):
-            yield f"{name} is empty on these inputs, so its match proves little. {advice}"
-        elif not is_exact(values[0]) and max(map(magnitude, values)) < tolerance.absolute:
-            yield f"{name} is all but zero on these inputs, so its match proves little. {advice}"
-        elif not is_exact(values[0]) and _saturated(values, tolerance.absolute):
-            yield f"{name} is all but 0 or 1 on these inputs, so its match proves little. {advice}"
+        if state := idleness(values, tolerance.absolute):
+            yield f"{name} is {state} on these inputs, so its match proves little. {advice}"
+
+
+def idleness(values: Sequence[np.ndarray], margin: float) -> str | None:
+    """How an output's values fail to show an error before them, if they do."""
+    if not any(array.size for array in values):
+        return "empty"
+    if is_exact(values[0]):
+        return None
+    if max(map(magnitude, values)) < margin:
+        return "all but zero"
+    # As a softmax is when it is certain. Exact zeros and ones are more likely a mask.
+    distance = max(magnitude(np.minimum(np.abs(array), np.abs(array - 1))) for array in values)
+    return "all but 0 or 1" if 0 < distance < margin else None
 
 
 def doubts_about_paddle(paddle: Paddle, program: Program, suspects: list[Operator]) -> Iterator[str]:
@@ -98,11 +107,6 @@ def top1_agreement(trials: Sequence[Trial], answers: Sequence[Mapping[str, np.nd
             if scores and want.size and got[name].shape == want.shape:
                 same.setdefault(name, []).append((got[name].argmax(axis) == want.argmax(axis)).ravel())
     return {name: float(np.concatenate(rows).mean()) for name, rows in same.items()}
-
-
-def _saturated(arrays: Sequence[np.ndarray], margin: float) -> bool:
-    """As a softmax is when it is certain. Exact zeros and ones are more likely a mask."""
-    return 0 < max(magnitude(np.minimum(np.abs(array), np.abs(array - 1))) for array in arrays) < margin
 
 
 def _nothing_detected(outputs: Mapping[str, np.ndarray]) -> bool:
