@@ -71,6 +71,30 @@ def test_an_error_measured_on_idle_outputs_is_called_weak(paddle, tmp_path):
     assert "all but zero on these inputs" in convert(example.path, tmp_path / "int8.onnx", int8=True).summary()
 
 
+@pytest.mark.parametrize(("low", "high", "stays"), [(0, None, False), (0, 6, False), (1, 6, True)])
+def test_static_quantisation_does_the_work_of_an_activation(low, high, stays, paddle, tmp_path):
+    def network(x):
+        hidden = paddle.nn.functional.conv2d(x, weight(8, 4, 3, 3))
+        hidden = paddle.clip(hidden, low, high) if high else paddle.nn.functional.relu(hidden)
+        return paddle.nn.functional.conv2d(hidden, weight(8, 8, 1, 1))
+
+    example = build(network, tmp_path / "model", x=floats(1, 4, 6, 6))
+    result = convert(example.path, tmp_path / "int8.onnx", int8=True, calibration=calibration_of(example, tmp_path))
+    assert bool({"Clip", "Relu"}.intersection(op_types(result))) == stays
+    assert error_of(result, example) < 0.03
+
+
+def test_an_activation_that_a_loop_reads_stays(paddle, tmp_path):
+    def network(x):
+        hidden = paddle.nn.functional.relu(x @ weight(8, 8))
+        start = [paddle.zeros([], "int64"), hidden @ weight(8, 8)]
+        return paddle.static.nn.while_loop(lambda i, y: i < 3, lambda i, y: [i + 1, y + hidden], start)[1]
+
+    example = build(network, tmp_path / "model", x=floats((2, 3), 8))
+    result = convert(example.path, tmp_path / "int8.onnx", int8=True, calibration=calibration_of(example, tmp_path))
+    assert error_of(result, example) < 0.03
+
+
 def test_the_reported_error_is_the_true_one(speech, tmp_path):
     result = convert(speech.path, tmp_path / "int8.onnx", int8=True, calibration=calibration_of(speech, tmp_path))
     assert float(re.search(r"up to (\S+),", result.notes[1])[1]) == pytest.approx(error_of(result, speech), rel=0.06)

@@ -8,14 +8,15 @@ from dataclasses import dataclass
 from graphlib import TopologicalSorter
 
 import onnx
-from onnx import helper
+from onnx import helper, numpy_helper
 
 from fluid_onnx.graph.values import FLOAT32
 from fluid_onnx.serialise import Skeleton
 from fluid_onnx.validation.onnx_file import reads
 
-DYNAMIC_KINDS = ("Conv", "Gather", "Gemm", "LSTM", "MatMul")
-STATIC_KINDS = ("Conv", "ConvTranspose", "Gather", "Gemm", "MatMul")
+DYNAMIC_KINDS: tuple[str, ...] = ("Conv", "Gather", "Gemm", "LSTM", "MatMul")
+STATIC_KINDS: tuple[str, ...] = ("Conv", "ConvTranspose", "Gather", "Gemm", "MatMul")
+ACTIVATIONS = ("Clip", "Relu")
 INNER_KINDS = ("Gather", "Gemm", "MatMul")  # all that the quantiser manages in loops and branches, and not statically
 PASSING_ON = ("Expand", "Flatten", "Gather", "MaxPool", "Reshape", "Slice", "Squeeze", "Transpose", "Unsqueeze")
 FLOAT = onnx.TensorProto.FLOAT
@@ -27,6 +28,7 @@ class Layers:
     nodes: list[str]  # every node of those kinds
     quantisable: list[str]
     out_of_reach: list[str]  # in loops and branches
+    activations: dict[str, str]  # by layer, the node after it that quantising its result can do the work of
 
 
 def walk(graph: onnx.GraphProto) -> Iterator[onnx.NodeProto]:
@@ -51,12 +53,39 @@ def find_layers(skeleton: Skeleton, *, is_static: bool) -> Layers:
     layers = [node.name for node in nodes if is_layer(node)]
     inner_kinds = () if is_static else INNER_KINDS
     reachable = {node.name for node in (*graph.node, *(node for node in nodes if node.op_type in inner_kinds))}
+    if is_static:
+        kinds += ACTIVATIONS
     return Layers(
         kinds,
-        [node.name for node in nodes],
+        [node.name for node in walk(graph) if node.op_type in kinds],
         [name for name in layers if name in reachable],
         [name for name in layers if name not in reachable],
+        _absorbable_activations(graph, layers) if is_static else {},
     )
+
+
+def _absorbable_activations(graph: onnx.GraphProto, layers: list[str]) -> dict[str, str]:
+    """Left in place, one wastes the levels that it cuts off, and onnxruntime 1.16 merges its two quantisers wrongly."""
+    writers = {node.output[0]: node.name for node in graph.node if node.op_type != "Gather" and node.name in layers}
+    constants = {tensor.name: tensor for tensor in graph.initializer}
+    hidden = _read_inside(graph).union(value.name for value in graph.output)  # readers that would go without it
+
+    def keeps_zero(node: onnx.NodeProto) -> bool:  # as a quantised range always does
+        bounds = zip(node.input[1:], (-1, 1), strict=False)
+        return all(not n or (n in constants and sign * numpy_helper.to_array(constants[n]) >= 0) for n, sign in bounds)
+
+    return {
+        writers[node.input[0]]: node.name
+        for node in graph.node
+        if node.op_type in ACTIVATIONS
+        and node.input[0] in writers
+        and hidden.isdisjoint([node.input[0], node.output[0]])
+        and keeps_zero(node)
+    }
+
+
+def _read_inside(graph: onnx.GraphProto) -> set[str]:
+    return {name for node in graph.node if node.op_type in ("If", "Loop") for name in reads(node)}
 
 
 def restore_order(graph: onnx.GraphProto) -> None:
@@ -89,7 +118,7 @@ def shield_subgraphs(graph: onnx.GraphProto) -> None:
     for node in graph.node:
         for attribute in node.attribute:
             shield_subgraphs(attribute.g)
-    read_inside = {name for node in graph.node if node.op_type in ("If", "Loop") for name in reads(node)}
+    read_inside = _read_inside(graph)
     types = {value.name: value.type for value in (*graph.value_info, *graph.output)}
     for position, node in reversed(list(enumerate(graph.node))):
         result = node.output[0]

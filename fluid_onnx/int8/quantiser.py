@@ -43,6 +43,7 @@ class Quantiser:
         """Quantise those layers, statically if there are samples. The result replaces the last."""
         shutil.rmtree(self._target.parent, ignore_errors=True)
         self._target.parent.mkdir()
+        chosen = {*chosen, *(name for layer, name in self._layers.activations.items() if layer in chosen)}
         # The quantiser rewrites Gemm as MatMul under another name.
         excluded = [name + end for name in self._layers.nodes if name not in chosen for end in ("", "_MatMul")]
         # With signed weights, sums saturate on x86 without VNNI, and older releases have no ConvInteger.
