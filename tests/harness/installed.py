@@ -34,6 +34,8 @@ def import_paddle():
             import paddle.fluid
         else:
             paddle.disable_signal_handler()
+        if paddle.__version__.startswith("3."):  # after a loop that never runs, this pass overwrites the loop's input
+            paddle.set_flags({"FLAGS_pir_apply_inplace_pass": False})
     return paddle
 
 
