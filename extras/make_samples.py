@@ -103,14 +103,15 @@ def tagger():
     return words, path, loss, ("accuracy", layers.mean(layers.cast(correct, "float32")))
 
 
-def train(network, make_batch, steps, learning_rate):
+def train(network, make_batch, steps, learning_rate, decay=0):
     random, executor = np.random.RandomState(0), fluid.Executor(PLACE)
     main, startup = fluid.Program(), fluid.Program()
     startup.random_seed = 1
     with fluid.scope_guard(fluid.Scope()), fluid.unique_name.guard(), fluid.program_guard(main, startup):
         feed, prediction, loss, (measure, score) = network()
         evaluation = main.clone(for_test=True)
-        fluid.optimizer.Adam(layers.polynomial_decay(learning_rate, steps, learning_rate / 20)).minimize(loss)
+        rate = layers.polynomial_decay(learning_rate, steps, learning_rate / 20)
+        fluid.optimizer.Adam(rate, regularization=fluid.regularizer.L2Decay(decay) if decay else None).minimize(loss)
         executor.run(startup)
         for _ in range(steps):
             executor.run(main, make_batch(random, 64), use_program_cache=True)
@@ -134,6 +135,6 @@ def forget_callstacks(path):
 
 if __name__ == "__main__":
     train(fit_a_line, line_batch, 1500, 0.03)
-    train(recognize_digits_mlp, digit_batch, 2000, 0.005)
+    train(recognize_digits_mlp, digit_batch, 2000, 0.005, decay=0.003)  # large weights would magnify rounding
     train(recognize_digits_conv, digit_batch, 400, 0.005)
     train(tagger, sentence_batch, 300, 0.02)
