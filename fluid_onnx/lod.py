@@ -62,6 +62,8 @@ def inherited_lod(operator: Operator, slot: str, result: Value, scope: Scope) ->
     if operator.type == "concat" and scope.fixed(operator, "axis", "AxisTensor") % result.rank == 0:
         return _end_to_end(scope, [scope.lookup(name) for name in names], source.lod)
     is_kept = operator.type in _ALWAYS or operator.type.startswith("elementwise_")
+    if operator.type in ("reshape", "reshape2") and "ShapeTensor" in operator.inputs and scope.release < (2, 0, 0):
+        return ()
     if result.shape is None or source.rows.shape is None:  # what needs no rank works element by element
         return source.lod if is_kept or result.shape == source.rows.shape else ()
     return source.lod if is_kept or result.shape[0] == source.rows.shape[0] else ()

@@ -52,3 +52,9 @@ def rearranged(x, ids):
         (layers.split(x, 2, 1), x[:, 1:3], x[:, 1], x[1:], layers.reverse(x, 1), layers.expand(x, [1, 2])),
         (layers.expand(x, [2, 1]), layers.pad(x, [0, 0, 1, 1]), layers.unstack(x, 1), layers.gather(x, ids)),
     )
+
+
+@case(x=X)
+def reshaped_by_tensors(x):
+    sizes = layers.shape(x)
+    return layers.reshape(x, [sizes[0], 2, 2]), layers.reshape(x, sizes)

@@ -24,3 +24,9 @@ def sequence_family(x):
         (nn.sequence_conv(x, 2), nn.sequence_softmax(x[:, :1]), nn.sequence_reverse(x), nn.sequence_concat([x, x])),
         (nn.sequence_expand(nn.sequence_pool(x, "sqrt"), x), nn.sequence_unpad(padded, lengths), nn.row_conv(x, 1)),
     )
+
+
+@case(x=ragged(*LENGTHS, of=floats(4)), only="2.6")
+def reshaped_by_tensors(x):
+    sizes = paddle.shape(x)
+    return x.reshape([sizes[0], 2, 2]), x.reshape(sizes)
