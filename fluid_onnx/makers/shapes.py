@@ -9,7 +9,7 @@ from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, regis
 RANK_FREE = frozenset({"scale", "assign", "cast", "sigmoid", "tanh", "relu", "exp"})
 
 
-@register("reshape2", "reshape", ignores={"inplace"})
+@register("reshape2", "reshape", ignores={"inplace"}, limits="may stop the run where an input of the model is empty")
 def reshape2_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
     sizes = scope.size_list(operator, "shape", "ShapeTensor", "Shape")
