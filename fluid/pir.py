@@ -6,7 +6,6 @@ import json
 from typing import Any
 
 from fluid import eras, limits
-from fluid.aliases import changed_under_two_names
 from fluid.draft import Draft, Names, user_frame
 from fluid.limits import DamageError
 from fluid.pir_constants import MutableOperand, inline_constants
@@ -53,12 +52,6 @@ def read_pir(data: bytes) -> Draft:
         draft.release_is_stated = False
         draft.warnings.append(
             f"The program has file version {version}, and the newest known is {newest}. Validate the exported model."
-        )
-    if writer := next(changed_under_two_names(draft.block), None):
-        draft.warnings.append(
-            f"Operator '{writer.saved_type}' (number {writer.index}) changes in place a tensor that has a second name "
-            "outside its loop or branch. Paddle changes both, and the export only one. Clone the tensor first, or "
-            "validate the exported model."
         )
     return draft
 

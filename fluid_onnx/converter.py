@@ -9,6 +9,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fluid.aliases import changed_under_two_names
 from fluid.program import Block, Operator, Program, Variable
 from fluid.regions import writes
 from fluid_onnx.bindings import Ragged
@@ -56,8 +57,19 @@ def refuse_unsupported(cut: Cut) -> None:
         )
 
 
+def _refuse_shared_memory(program: Program, cut: Cut) -> None:
+    end = max((operator.index for operator in all_operators(cut)), default=0)
+    for writer in changed_under_two_names(program.block):
+        if writer.index <= end:
+            raise UnsupportedError(
+                f"operator '{writer.saved_type}' (number {writer.index}) changes in place a tensor that is also read "
+                "by a second name, outside its loop or branch. ONNX cannot share memory so. Clone the tensor first."
+            )
+
+
 def build_at_lowest_opset(program: Program, cut: Cut, opset: int, shapes: Shapes) -> Converted:
     """Convert at the first opset, from `opset` on, that works."""
+    _refuse_shared_memory(program, cut)
     reason, follows_declared_ranks = "", False
     while True:
         try:

@@ -11,9 +11,6 @@ import pytest
 from fluid import limits
 from fluid.errors import ModelError
 from fluid.load import load_program
-from tests.harness import floats, given
-from tests.harness.building import save_case
-from tests.harness.cases import make_case
 from tests.tiny_models import combined, linear_pir, pir_op, pir_region, pir_value, write
 
 paddle = pytest.importorskip("paddle")
@@ -116,19 +113,6 @@ def test_control_flow(saved):
 def full(number, value, dtype="float32"):
     attrs = {"shape": ("1.a_intarray", [1]), "value": ("0.a_f64", value), "dtype": ("1.a_dtype", dtype)}
     return pir_op("1.full", [], [number], **attrs)
-
-
-@pytest.mark.parametrize("is_cloned", [False, True])
-def test_a_change_in_place_under_two_names_is_warned_of(is_cloned, tmp_path):
-    def second_name(x, n):
-        y = x * 2
-        z = y.clone() if is_cloned else y
-        for _ in range(n):
-            z[:, 0] += 1
-        return y * z
-
-    save_case(make_case(second_name, {"x": floats(2, 3), "n": given(2), "jit": True}), tmp_path)
-    assert ["second name" in text for text in load_program(tmp_path).warnings] == [True] * (not is_cloned)
 
 
 def test_a_constant_operand_is_rounded_to_its_type_and_its_producer_dropped(load):

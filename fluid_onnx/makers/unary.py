@@ -97,7 +97,7 @@ register_each(
 )
 
 
-@register("round")
+@register("round", limits="in Fluid 1.x files, halves go as on a CPU with AVX: mostly to even")
 def round_op(operator: Operator, scope: Scope) -> Value:
     x, decimals = scope.input(operator, "X"), operator.attr("decimals")
     if x.dtype.kind != "f":

@@ -368,3 +368,27 @@ def rank_set_by_a_branch(x, n):
     if n > 2:
         y = x[0]
     return y.sum(-1)
+
+
+@case(x=X, n=SOME, jit=True, only="3", refused="second name")
+def loop_changes_a_tensor_with_two_names(x, n):
+    z = x
+    for _ in range(n):
+        z[:, 0] += 1
+    return z + x.mean()
+
+
+@case(x=X, n=SOME, jit=True, only="3")
+def loop_changes_a_clone(x, n):
+    z = x.clone()
+    for _ in range(n):
+        z[:, 0] += 1
+    return z + x.mean()
+
+
+@case(x=X, n=SOME, jit=True, only="3", refused="second name")
+def result_of_a_branch_changes_under_two_names(x, n):
+    y = x * 2
+    z = y if n > 1 else x * 3
+    z[:, 0] = 1
+    return y * z
