@@ -64,7 +64,7 @@ def convert(
     data_path = path.parent / (data_name or f"{path.name}.data")
     _refuse_overwriting(program, path, data_path, calibration)
     shapes = checked_shapes(input_shape)
-    with plugged_in(plugins) as registered:
+    with plugged_in(plugins, None if inputs or outputs else program) as registered:  # a cut adds operators
         registered.update(register_custom_ops(custom_ops or {}, program))
         cut = plan(program, inputs, outputs)
         idle = idle_maker_warnings(registered, program, {operator.type for operator in all_operators(cut)})

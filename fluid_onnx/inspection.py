@@ -38,7 +38,7 @@ def prospects(program: Program, plugins: Sequence[str]) -> str:
     from fluid_onnx.converter import build_at_lowest_opset, unsupported_operators
     from fluid_onnx.plugins import plugged_in
 
-    with plugged_in(plugins):
+    with plugged_in(plugins, program):
         cut = plan(program)
         read = {name for operator in cut.operators for name in reads(operator)}
         sizes = {name: variable.stored.length for name, variable in program.variables.items() if variable.stored}

@@ -8,11 +8,12 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator, Set
 from dataclasses import dataclass
 from typing import Any, TypeVar
 
 from fluid.program import Operator
+from fluid_onnx import options
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.values import Size, Value
 from fluid_onnx.options import FIRST_OPSET
@@ -24,6 +25,8 @@ Maker = Callable[[Operator, Scope], Any]
 M = TypeVar("M", bound=Maker)
 
 LAYER_PREFIX = "layer:"
+_COMMONEST_FAMILIES = """elementwise activations matmul shapes convolution normalisation pooling creation slicing
+    reductions layers repeating resizing unary logic"""
 
 
 @dataclass(frozen=True)
@@ -65,10 +68,19 @@ def register_layer(*names: str, opset: int = FIRST_OPSET) -> Callable[[M], M]:
     return register(*(LAYER_PREFIX + name.strip("/") for name in names), ignores={"X", "Parameters"}, opset=opset)
 
 
-def _load_builtin_makers() -> None:
+def load_builtin_makers(types: Set[str] | None = None) -> None:
+    """Import families until each of these operator types has a maker; without `types`, import them all."""
+    for family in _families():
+        if types is not None and types <= node_maker.keys():
+            return
+        importlib.import_module(family)
+
+
+def _families() -> Iterator[str]:
+    yield from (f"fluid_onnx.makers.{name}" for name in _COMMONEST_FAMILIES.split())
     package = importlib.import_module("fluid_onnx.makers")
-    for module in pkgutil.walk_packages(package.__path__, "fluid_onnx.makers."):
-        importlib.import_module(module.name)
+    yield from (module.name for module in pkgutil.walk_packages(package.__path__, "fluid_onnx.makers."))
 
 
-_load_builtin_makers()
+if not options.loads_makers_on_demand:
+    load_builtin_makers()

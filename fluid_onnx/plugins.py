@@ -16,7 +16,7 @@ from fluid.program import Operator, Program
 from fluid_onnx.errors import FluidOnnxError, PluginError, UsageError
 from fluid_onnx.graph.values import Value
 from fluid_onnx.layers import layer_names
-from fluid_onnx.ops import LAYER_PREFIX, Maker, Terms, node_maker, register, terms
+from fluid_onnx.ops import LAYER_PREFIX, Maker, Terms, load_builtin_makers, node_maker, register, terms
 from fluid_onnx.options import ENTRY_POINTS
 from fluid_onnx.scope import Scope
 from fluid_onnx.text import nearest
@@ -28,8 +28,9 @@ _registered_by: dict[str, dict[str, tuple[Maker, Terms]]] = {}
 
 
 @contextmanager
-def plugged_in(plugins: Sequence[str | Path]) -> Iterator[dict[str, str]]:
-    """Load installed plug-ins, then these. Give the types that these registered, each with its plug-in."""
+def plugged_in(plugins: Sequence[str | Path], program: Program | None = None) -> Iterator[dict[str, str]]:
+    """Load our makers for `program`, installed plug-ins, then these. Give the plug-in of each type that these made."""
+    load_builtin_makers({operator.type for operator in program.block.walk()} if program else None)
     makers_before, terms_before = dict(node_maker), dict(terms)
     try:
         for name, load in _installed():

@@ -13,7 +13,7 @@ import fluid_onnx
 from fluid_onnx import writer
 from fluid_onnx.ops import register
 from fluid_onnx.plugins import plugged_in
-from tests.converting import DIGITS, X, Y, command, linear_model, python, run, shape_of
+from tests.converting import DIGITS, TAGGER, X, Y, command, linear_model, python, run, shape_of
 from tests.harness import assert_matches
 from tests.tiny_models import combined, linear_desc, linear_pir, write
 
@@ -87,6 +87,22 @@ def test_the_command_skips_what_it_does_not_need_of_onnx(tmp_path, out):
     assert out.read_bytes() == fluid_onnx.convert(DIGITS, tmp_path / "whole.onnx", fp16=True).path.read_bytes()
     (tmp_path / "plugin.py").write_text("import onnx\nprint(onnx.__version__, onnx.helper.__name__)")
     assert "onnx.helper" in python("convert.py", "-m", DIGITS, "-s", out, "--plugin", tmp_path / "plugin.py").stdout
+
+
+@pytest.mark.parametrize(
+    ("flags", "options"), [([], {}), (["--outputs", "fc_0.tmp_0"], {"outputs": ["fc_0.tmp_0"]})], ids=["whole", "cut"]
+)
+@pytest.mark.parametrize("model", [DIGITS, TAGGER], ids=["digits", "tagger"])
+def test_makers_loaded_on_demand_write_the_same_file(model, flags, options, tmp_path, out):
+    assert python("convert.py", "-m", model, "-s", out, *flags).returncode == 0
+    assert out.read_bytes() == fluid_onnx.convert(model, tmp_path / "whole.onnx", **options).path.read_bytes()
+
+
+def test_the_command_skips_makers_that_the_model_does_not_need(out):
+    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import fluid_onnx.__main__"
+    loaded = python("-c", report, "convert", "-m", DIGITS, "-s", out).stdout.split()
+    assert "fluid_onnx.makers.convolution" in loaded
+    assert "fluid_onnx.makers.detection" not in loaded
 
 
 def test_paddle2onnx_command_line(capsys, tmp_path, out):

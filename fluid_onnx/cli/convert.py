@@ -10,7 +10,7 @@ from typing import TYPE_CHECKING, Any
 
 from fluid_onnx.cli import validate
 from fluid_onnx.cli.common import Pairs, add_model_arguments, add_plugin_arguments, add_shape_argument, say
-from fluid_onnx.cli.startup import import_onnx_lightly
+from fluid_onnx.cli.startup import import_lightly
 from fluid_onnx.errors import OpsetError, UsageError
 from fluid_onnx.options import FIRST_OPSET
 
@@ -99,7 +99,7 @@ def run(args: argparse.Namespace) -> int:
     args.input_shape = {**args.input_shape_dict, **(args.input_shape or {})} or None
     if not args.validate and (idle := validate.given_flags(args)):
         raise UsageError(f"{idle[0]} applies only with --validate.")
-    import_onnx_lightly(args)
+    import_lightly(args)
     options = validate.checked_options(args) if args.validate else None
     opset = args.opset_version
     if opset and args.enable_auto_update_opset:

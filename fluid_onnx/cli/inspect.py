@@ -6,7 +6,7 @@ import argparse
 import sys
 
 from fluid_onnx.cli.common import add_file_arguments, add_plugin_arguments, say
-from fluid_onnx.cli.startup import import_onnx_lightly
+from fluid_onnx.cli.startup import import_lightly
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -35,6 +35,6 @@ def run(args: argparse.Namespace) -> int:
         return 0
     say(inspection.contents(program))
     sys.stdout.flush()  # the rest waits for a trial conversion
-    import_onnx_lightly(args)
+    import_lightly(args)
     say(inspection.prospects(program, args.plugin))
     return 0

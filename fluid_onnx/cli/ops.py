@@ -6,7 +6,7 @@ import argparse
 from collections import defaultdict
 
 from fluid_onnx.cli.common import add_plugin_arguments, say
-from fluid_onnx.cli.startup import import_onnx_lightly
+from fluid_onnx.cli.startup import import_lightly
 
 PAGE = """\
 # Operators
@@ -31,7 +31,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    import_onnx_lightly(args)
+    import_lightly(args)
     from fluid_onnx.plugins import plugged_in
 
     with plugged_in(args.plugin):

@@ -1,7 +1,7 @@
-"""Imports only the parts of `onnx` that a conversion uses.
+"""Imports only what a conversion uses: the makers that the model needs, and parts of `onnx`.
 
-Its `__init__` loads `ml_dtypes`, which takes longer than all the rest of converting ResNet-50. So a command puts that
-`__init__` off until something asks for more. It does so only in a process of its own, with nobody else's code to run.
+The `__init__` of `onnx` loads `ml_dtypes`, which takes longer than all the rest of converting ResNet-50. So a command
+puts it off until something asks for more. It does so only in a process of its own, with nobody else's code to run.
 """
 
 from __future__ import annotations
@@ -12,17 +12,21 @@ import importlib.util
 import sys
 from typing import Any
 
-from fluid_onnx.options import ENTRY_POINTS
+from fluid_onnx import options
 
 PARTS = ("defs", "checker", "shape_inference")
 
 
-def import_onnx_lightly(args: argparse.Namespace) -> None:
+def import_lightly(args: argparse.Namespace) -> None:
     from importlib.metadata import entry_points
 
     needs_all = any(getattr(args, flag, None) for flag in ("plugin", "validate", "int8"))
-    if not args.owns_process or needs_all or "onnx" in sys.modules or entry_points(group=ENTRY_POINTS):
-        return
+    if args.owns_process and not (needs_all or "onnx" in sys.modules or entry_points(group=options.ENTRY_POINTS)):
+        options.loads_makers_on_demand = True
+        _import_parts_of_onnx()
+
+
+def _import_parts_of_onnx() -> None:
     spec = importlib.util.find_spec("onnx")
     if spec is None or spec.loader is None:
         return
