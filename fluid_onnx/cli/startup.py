@@ -7,6 +7,8 @@ puts it off until something asks for more. It does so only in a process of its o
 from __future__ import annotations
 
 import argparse
+import atexit
+import gc
 import importlib
 import importlib.util
 import sys
@@ -24,6 +26,7 @@ def import_lightly(args: argparse.Namespace) -> None:
     if args.owns_process and not (needs_all or "onnx" in sys.modules or entry_points(group=options.ENTRY_POINTS)):
         options.loads_makers_on_demand = True
         _import_parts_of_onnx()
+        atexit.register(gc.freeze)  # searching the graph for garbage as Python exits would take a tenth of the time
 
 
 def _import_parts_of_onnx() -> None:
