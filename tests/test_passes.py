@@ -126,7 +126,6 @@ LEAN = {
     "layer norm of channels": (lambda x: spelled_norm(x, 1, 4, 1, 1), IMAGE, "Transpose LayerNormalization Transpose"),
     "residual": (lambda x: F.layer_norm(x + F.tanh(x), 8), TOKENS, "Tanh Sum LayerNormalization"),
     "reshapes": (lambda x: x.unsqueeze(1).reshape([0, 1, 4, -1]).transpose([1, 0, 2, 3]).squeeze(0), IMAGE, "Reshape"),
-    "channel shuffle": (lambda x: F.channel_shuffle(x, 2), floats((2, 1), 6, (3, 4), (5, 2)), "Gather"),
     "slices": (lambda x: x[:, 1:][:, :, ::2], IMAGE, "Slice"),
     "concats": (lambda x: paddle.concat([paddle.concat([x, -x], 1), x], 1), IMAGE, "Mul Concat"),
     "weights are not stored twice": (shared_weights, IMAGE, "Conv BatchNormalization Mul Conv BatchNormalization"),

@@ -8,7 +8,7 @@ import numpy as np
 
 from fluid_onnx.graph.inference import BROADCASTING, POINTWISE, content
 from fluid_onnx.graph.simplify import RESHAPES
-from fluid_onnx.graph.values import SMALL, Node, Value
+from fluid_onnx.graph.values import Node, Value
 from fluid_onnx.passes.rewriter import Rewriter, Rule
 
 ELEMENTWISE = (*sorted((POINTWISE | BROADCASTING) - {"Identity"}),)
@@ -129,20 +129,6 @@ def merged_reshapes(node: Node, rewriter: Rewriter) -> Value | None:
     return merged
 
 
-def shuffle_as_gather(node: Node, rewriter: Rewriter) -> Value | None:
-    """ShuffleNet splits the channels into groups, transposes the two axes, and joins them again."""
-    swap = rewriter.sole(node.input(0), "Transpose")
-    split = rewriter.sole(swap.input(0), "Reshape") if swap else None
-    if swap is None or split is None or list(swap.attrs.get("perm", ())) != [0, 2, 1, 3, 4]:
-        return None
-    x, (batch, groups, size, *image) = split.input(0), swap.input(0).dims
-    if not isinstance(groups, int) or not isinstance(size, int) or groups * size > SMALL:
-        return None
-    if not x.shape == node.outputs[0].shape == (batch, groups * size, *image):
-        return None
-    return rewriter.builder.Gather(x, np.arange(groups * size).reshape(groups, size).T.reshape(-1), axis=1)
-
-
 def _before_expanding(value: Value) -> Value | None:
     if filled := value.made_by("ConstantOfShape"):
         return value.builder.constant(np.reshape(filled.attrs.get("value", 0), ()), value.dtype)
@@ -229,7 +215,6 @@ RULES: list[tuple[tuple[str, ...], Rule]] = [
     (ELEMENTWISE, past_transpose),
     ((*ELEMENTWISE, "BatchNormalization"), past_reshape),
     ((*RESHAPES, "Transpose"), merged_reshapes),
-    (("Reshape",), shuffle_as_gather),
     (("Pad",), pad_past_squeeze),
     (("Slice",), merged_slices),
     (("Concat",), merged_concats),
