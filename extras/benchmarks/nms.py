@@ -16,6 +16,7 @@ from pathlib import Path
 import numpy as np
 
 BOXES, CLASSES = 8400, 80
+ROUNDS = 4  # the two take turns, as a shared machine's speed drifts
 # The settings are those of PP-YOLOE, YOLOv3 and PP-YOLO.
 OPERATORS = {
     "multiclass_nms3": lambda ops, b, s: ops.multiclass_nms3(b, s, None, 0.01, 1000, 300, 0.7, True, 1.0, -1),
@@ -97,6 +98,9 @@ def main():
                 command = [sys.executable, convert, "--fluid_model", f"{prefix}.json", "--onnx_model", f"{prefix}.onnx"]
                 subprocess.run(command, check=True, capture_output=True)
                 ours = measured("onnxruntime", prefix, operator)
+                for _ in range(ROUNDS - 1):
+                    theirs = min(theirs, measured("paddle", prefix, operator))
+                    ours = min(ours, measured("onnxruntime", prefix, operator))
             is_same = len(ours[2]) == len(theirs[2]) and np.allclose(ours[2], theirs[2], atol=1e-6)
             figures = f"{ours[0]:.1f} ms | {theirs[0]:.1f} ms | {ours[1]:.0f} MB | {theirs[1]:.0f} MB"
             candidates = (feed["scores"] > 0.01).sum()
