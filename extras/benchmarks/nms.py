@@ -5,7 +5,6 @@
 The boxes cluster around objects, a few classes have most of the objects, and a score falls with the box's distance.
 """
 
-import json
 import os
 import subprocess
 import sys
@@ -16,7 +15,7 @@ from pathlib import Path
 import numpy as np
 
 BOXES, CLASSES = 8400, 80
-ROUNDS = 4  # the two take turns, as a shared machine's speed drifts
+ROUNDS = 100
 # The settings are those of PP-YOLOE, YOLOv3 and PP-YOLO.
 OPERATORS = {
     "multiclass_nms3": lambda ops, b, s: ops.multiclass_nms3(b, s, None, 0.01, 1000, 300, 0.7, True, 1.0, -1),
@@ -62,50 +61,62 @@ def in_onnxruntime(prefix, operator, feed):
     return lambda: session.run(None, feed)[0]
 
 
-def measure(runtime, prefix, operator):
-    """Print the best time in ms, the growth of peak memory in MB, and the detections."""
-    feed = dict(np.load(f"{prefix}.npz"))
-    run = {"onnxruntime": in_onnxruntime, "paddle": in_paddle}[runtime](prefix, operator, feed)
+def print_memory(runtime, prefix, operator):
+    """The growth of the peak in one run, in MB. It needs a process of its own."""
+    run = {"onnxruntime": in_onnxruntime, "paddle": in_paddle}[runtime](
+        prefix, operator, dict(np.load(f"{prefix}.npz"))
+    )
     Path("/proc/self/clear_refs").write_text("5")  # forgets the peak so far
-    loaded, times = peak_memory(), []
-    while len(times) < 3 or sum(times) < 0.3:
-        start = time.process_time()
-        rows = run()
-        times.append(time.process_time() - start)
-    print(json.dumps([min(times) * 1000, peak_memory() - loaded, rows.tolist()]))
+    loaded = peak_memory()
+    run()
+    print(peak_memory() - loaded)
 
 
 def peak_memory():
     return int(Path("/proc/self/status").read_text().split("VmHWM:")[1].split()[0]) / 1024
 
 
-def measured(*arguments):
-    command, one_thread = [sys.executable, __file__, *arguments], dict(os.environ, OMP_NUM_THREADS="1")
-    done = subprocess.run(command, env=one_thread, capture_output=True, text=True, check=True)
-    return json.loads(done.stdout.splitlines()[-1])
+def memory(*arguments):
+    done = subprocess.run([sys.executable, __file__, *arguments], capture_output=True, text=True, check=True)
+    return float(done.stdout.splitlines()[-1])
+
+
+def median_milliseconds(runs):
+    """They take turns, as a machine's speed drifts."""
+    times = [[] for _ in runs]
+    for _ in range(ROUNDS):
+        for run, each in zip(runs, times, strict=True):
+            start = time.process_time()
+            run()
+            each.append(time.process_time() - start)
+    return np.median(times, axis=1) * 1000
+
+
+def compare(operator, feed, prefix):
+    np.savez(prefix, **feed)
+    theirs, convert = in_paddle(prefix, operator, feed), Path(__file__).parents[2] / "convert.py"
+    command = [sys.executable, convert, "--fluid_model", f"{prefix}.json", "--onnx_model", f"{prefix}.onnx"]
+    subprocess.run(command, check=True, capture_output=True)
+    ours = in_onnxruntime(prefix, operator, feed)
+    is_same = len(ours()) == len(theirs()) and np.allclose(ours(), theirs(), atol=1e-6)
+    return [
+        f"{(feed['scores'] > 0.01).sum():,}",
+        *(f"{median:.1f} ms" for median in median_milliseconds([ours, theirs])),
+        *(f"{memory(runtime, prefix, operator):.0f} MB" for runtime in ("onnxruntime", "paddle")),
+        "yes" if is_same else "no",
+    ]
 
 
 def main():
-    convert = Path(__file__).parents[2] / "convert.py"
+    os.environ["OMP_NUM_THREADS"] = "1"
     print("| Operator | Scene | Candidates | onnxruntime | Paddle | onnxruntime's memory | Paddle's | Same rows |")
     print("| --- | --- | ---: | ---: | ---: | ---: | ---: | --- |")
     for operator in OPERATORS:
         for name in SCENES:
             with tempfile.TemporaryDirectory() as folder:
-                prefix, feed = str(Path(folder, "nms")), scene(name)
-                np.savez(prefix, **feed)
-                theirs = measured("paddle", prefix, operator)
-                command = [sys.executable, convert, "--fluid_model", f"{prefix}.json", "--onnx_model", f"{prefix}.onnx"]
-                subprocess.run(command, check=True, capture_output=True)
-                ours = measured("onnxruntime", prefix, operator)
-                for _ in range(ROUNDS - 1):
-                    theirs = min(theirs, measured("paddle", prefix, operator))
-                    ours = min(ours, measured("onnxruntime", prefix, operator))
-            is_same = len(ours[2]) == len(theirs[2]) and np.allclose(ours[2], theirs[2], atol=1e-6)
-            figures = f"{ours[0]:.1f} ms | {theirs[0]:.1f} ms | {ours[1]:.0f} MB | {theirs[1]:.0f} MB"
-            candidates = (feed["scores"] > 0.01).sum()
-            print(f"| {operator} | {name} | {candidates:,} | {figures} | {'yes' if is_same else 'no'} |", flush=True)
+                figures = compare(operator, scene(name), str(Path(folder, "nms")))
+            print(f"| {operator} | {name} | {' | '.join(figures)} |", flush=True)
 
 
 if __name__ == "__main__":
-    measure(*sys.argv[1:]) if sys.argv[1:] else main()
+    print_memory(*sys.argv[1:]) if sys.argv[1:] else main()

@@ -24,7 +24,7 @@ from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 
 UPRIGHT_ONLY = "polygon (rotated) boxes are refused"
-BLOCK = 64  # boxes that matrix_nms compares at a time with the better ones of their class
+BLOCK = 96  # boxes that matrix_nms compares at a time with the better ones of their class
 
 
 @register("nms", limits="a negative threshold is refused")
