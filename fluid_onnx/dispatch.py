@@ -12,6 +12,7 @@ from fluid_onnx.bindings import Binding, Composite, Missing, Ragged
 from fluid_onnx.errors import FluidOnnxError, ModelError, OpsetError, PluginError, UnsupportedError
 from fluid_onnx.graph.values import INT64, RankError, Value
 from fluid_onnx.lod import inherited_lod
+from fluid_onnx.naming import origin_of
 from fluid_onnx.ops import Maker, Terms, node_maker, terms
 from fluid_onnx.scope import Scope
 
@@ -63,11 +64,6 @@ def _take_declared_ranks(operator: Operator, scope: Scope) -> bool:
         value = scope.assume(scope.Reshape(value, sizes, allowzero=int(scope.opset >= 14) or None), [None] * rank)
         scope.variables[name], taken = Ragged(value, found.lod) if isinstance(found, Ragged) else value, True
     return taken
-
-
-def origin_of(operator: Operator) -> str:
-    """How the nodes made from an operator name it."""
-    return f"{operator.saved_type}.{operator.index}"
 
 
 def describe(operator: Operator) -> str:

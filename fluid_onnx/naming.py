@@ -4,8 +4,14 @@ from __future__ import annotations
 
 from collections import Counter
 
+from fluid.program import Operator
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.values import Graph, Model, Node, Value
+
+
+def origin_of(operator: Operator) -> str:
+    """How the nodes made from an operator name it."""
+    return f"{operator.saved_type}.{operator.index}"
 
 
 class Names:

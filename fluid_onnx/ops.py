@@ -25,6 +25,7 @@ Maker = Callable[[Operator, Scope], Any]
 M = TypeVar("M", bound=Maker)
 
 LAYER_PREFIX = "layer:"
+# Tried first, so that a command which loads makers on demand seldom needs the rest.
 _COMMONEST_FAMILIES = """elementwise activations matmul shapes convolution normalisation pooling creation slicing
     reductions layers repeating resizing unary logic"""
 

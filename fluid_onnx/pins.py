@@ -11,9 +11,10 @@ from typing import NamedTuple
 from fluid.program import Program
 from fluid_onnx.converter import Converted, Shapes, all_operators, build_at_lowest_opset
 from fluid_onnx.cut import Cut
-from fluid_onnx.dispatch import describe, origin_of
+from fluid_onnx.dispatch import describe
 from fluid_onnx.errors import UnsupportedError, UsageError
 from fluid_onnx.graph.values import Dim, Model, Node
+from fluid_onnx.naming import origin_of
 
 TRIAL_BATCH = 2
 

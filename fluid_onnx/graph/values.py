@@ -19,6 +19,7 @@ DType: TypeAlias = np.dtype[Any]
 Dim: TypeAlias = int | str  # a string is a symbol: equal symbols are equal sizes
 Shape: TypeAlias = tuple[Dim, ...]
 
+INT8, UINT8 = np.dtype("int8"), np.dtype("uint8")
 BOOL, INT32, INT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
 FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
 

@@ -8,10 +8,9 @@ from __future__ import annotations
 
 import numpy as np
 
-from fluid_onnx.graph.values import FLOAT32, INT32, Node, Value
+from fluid_onnx.graph.values import FLOAT32, INT8, INT32, UINT8, Node, Value
 from fluid_onnx.passes.rewriter import Rewriter, Rule
 
-INT8, UINT8 = np.dtype("int8"), np.dtype("uint8")
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 RESHAPES = ("Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
 SEEN_THROUGH = (*RESHAPES, "Clip", "MaxPool", "Relu", "Slice")

@@ -11,8 +11,8 @@ import numpy as np
 from fluid.program import Operator, Program
 from fluid.taps import START, Tap
 from fluid.worker import Tensor
-from fluid_onnx.dispatch import origin_of
 from fluid_onnx.errors import ValidationError
+from fluid_onnx.naming import origin_of
 from fluid_onnx.options import PRODUCER
 from fluid_onnx.sequences import lod_names
 from fluid_onnx.validation.onnx_file import OnnxFile, origins

@@ -18,7 +18,7 @@ from fluid.program import Operator
 from fluid.reference import Paddle
 from fluid.taps import Tap
 from fluid.worker import WorkerError
-from fluid_onnx.dispatch import origin_of
+from fluid_onnx.naming import origin_of
 from fluid_onnx.options import PRECISION_KEY
 from fluid_onnx.validation.binding import Binding
 from fluid_onnx.validation.compare import is_exact, relative_error

@@ -10,8 +10,8 @@ import numpy as np
 from fluid.meanings import changed_meaning, draws_random_numbers, how_to_get_paddle
 from fluid.program import Block, Operator, Program
 from fluid.reference import Paddle
-from fluid_onnx.dispatch import origin_of
 from fluid_onnx.errors import ValidationError
+from fluid_onnx.naming import origin_of
 from fluid_onnx.validation.compare import DETECTION_COLUMNS, Tolerance, is_exact, magnitude
 from fluid_onnx.validation.result import Run
 from fluid_onnx.validation.trials import Trial

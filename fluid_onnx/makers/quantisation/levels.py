@@ -10,11 +10,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fluid_onnx.graph.values import FLOAT32, Node
+from fluid_onnx.graph.values import FLOAT32, INT8, Node
 from fluid_onnx.makers.common import per_channel
 from fluid_onnx.ops import Scope, Value
 
-INT8 = np.dtype("int8")
 MOST = 127
 
 
