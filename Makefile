@@ -4,7 +4,7 @@ BIN := $(VENV)/bin
 SAMPLE := extras/recognize_digits_conv.inference.model
 EXPORT := recognize_digits_conv.onnx
 
-.PHONY: demo test lint
+.PHONY: demo test sweep lint
 
 demo: $(VENV)/installed-validate
 	$(BIN)/python convert.py --fluid_model $(SAMPLE) --onnx_model $(EXPORT)
@@ -13,6 +13,11 @@ demo: $(VENV)/installed-validate
 # Each worker holds a Paddle of its own, so their number is capped.
 test: $(VENV)/installed-test
 	$(BIN)/python -m pytest -n auto --maxprocesses 8
+
+# ONLY picks tables or functions. Without it, the tests in tests/sweep run too, at their full length.
+sweep: $(VENV)/installed-test
+	$(BIN)/python -m tests.sweep $(ONLY)
+	$(if $(ONLY),,$(BIN)/python -m pytest -n auto --maxprocesses 8 --deep tests/sweep -k 'not a_slice_of_the_sweep')
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .

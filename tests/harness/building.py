@@ -67,7 +67,7 @@ def _save_static(case, folder, weights):
                 name: static.data(name, list(each.shape), each.dtype, each.lod_level)
                 for name, each in case.inputs.items()
             }
-            fetches = _flatten(case.function(**feeds))
+            fetches = flatten(case.function(**feeds))
             if release() == PIR:
                 _hoist_parameters(main.global_block(), main.global_block())
             executor = static.Executor(place)
@@ -142,11 +142,11 @@ def _scale_only_where_possible(module):
         yield
 
 
-def _flatten(results):
+def flatten(results):
     if results is None:
         raise ValueError("the case returned None in place of a tensor")
     if isinstance(results, (list, tuple)) or inspect.isgenerator(results):
-        return [tensor for each in results for tensor in _flatten(each)]
+        return [tensor for each in results for tensor in flatten(each)]
     return [results]
 
 

@@ -25,6 +25,7 @@ class Options:
     atol: Optional[float] = None
     reason: Optional[str] = None
     random: bool = False
+    warns: Optional[str] = None  # a regular expression that each warning of the conversion must contain
 
     def __post_init__(self):
         if (self.rtol, self.atol) != (None, None) and not self.reason:

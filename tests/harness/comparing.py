@@ -1,6 +1,7 @@
 """Export an example, run it in onnxruntime, and hold the results to Paddle's."""
 
 import contextlib
+import re
 import tempfile
 from pathlib import Path
 
@@ -61,7 +62,7 @@ def compare(example, opsets=OPSETS, **convert_arguments):
 def assert_matches(got, want, rtol=None, atol=None):
     """Hold one array to another by the rules that outputs are held to."""
     __tracebackhide__ = True
-    problem = _difference(np.asarray(got), np.asarray(want), Options(rtol=rtol, atol=atol, reason="the caller's"))
+    problem = difference(np.asarray(got), np.asarray(want), Options(rtol=rtol, atol=atol, reason="the caller's"))
     if problem:
         raise AssertionError(problem)
 
@@ -94,22 +95,32 @@ def _shapes_to_fix(model, feed):
     return {each.name: feed[each.name].shape for each in inputs}
 
 
-def _check_runs(path, example, runs):
-    __tracebackhide__ = True
-    import onnx
+def undeclared_warnings(warnings, options):
+    return [text for text in warnings if not (options.warns and re.search(options.warns, text))]
+
+
+def open_session(path):
+    """With onnxruntime's default optimisation, as users run it."""
     import onnxruntime
 
     settings = onnxruntime.SessionOptions()
     settings.intra_op_num_threads = settings.inter_op_num_threads = 1
     settings.log_severity_level = 4
-    session = onnxruntime.InferenceSession(str(path), settings, providers=["CPUExecutionProvider"])
+    return onnxruntime.InferenceSession(str(path), settings, providers=["CPUExecutionProvider"])
+
+
+def _check_runs(path, example, runs):
+    __tracebackhide__ = True
+    import onnx
+
+    session = open_session(path)
     model = onnx.load(path)
     for run in runs:
         with _labelled(f"run {run}"):
             feed = {each.name: example.feeds[run][each.name] for each in session.get_inputs()}
             results = session.run(None, feed)
             problems = list(_differences(model.graph, results, example, run))
-            problems = problems or list(_false_declarations(model.graph, feed, results))
+            problems = problems or list(false_declarations(model.graph, feed, results))
             if problems:
                 raise AssertionError("\n".join(problems))
     return model
@@ -122,7 +133,7 @@ def _differences(graph, results, example, run):
         return
     extras = dict(zip(names[len(expected) :], results[len(expected) :]))
     for index, (name, got, want) in enumerate(zip(names, results, expected)):
-        problem = _difference(got, want, example.options)
+        problem = difference(got, want, example.options)
         if problem:
             yield f"output {index}: {problem}"
         lod = example.lods[run][index]
@@ -134,7 +145,7 @@ def _differences(graph, results, example, run):
         yield f"Paddle gives nothing like the output '{name}'"
 
 
-def _difference(got, want, options):
+def difference(got, want, options):
     if (got.dtype, got.shape) != (want.dtype, want.shape):
         return f"{got.dtype}{list(got.shape)}, where Paddle gives {want.dtype}{list(want.shape)}"
     if options.random:
@@ -157,7 +168,7 @@ def _difference(got, want, options):
     )
 
 
-def _false_declarations(graph, feed, results):
+def false_declarations(graph, feed, results):
     """Other runtimes trust what a file declares, down to two sizes with one name being equal."""
     from onnx.helper import tensor_dtype_to_np_dtype
 
