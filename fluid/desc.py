@@ -86,7 +86,7 @@ class _Reader:
         self.draft = Draft()
         self.names = Names(_text(var.name) for block in message.blocks for var in block.vars)
         self.scopes: dict[int, Scope] = {}  # of the blocks read so far
-        self.features: set[str] = set()  # see eras.guess_release
+        self.features: set[str] = set()  # see eras.possible_releases
         self.feeds: list[tuple[int, str]] = []
 
     def read(self) -> Draft:
@@ -100,14 +100,15 @@ class _Reader:
 
         stated = eras.stated_release(self.message.version.version)
         revisions = {pair.op_name: pair.op_version.version for pair in self.message.op_version_map.pair}
-        draft.release = stated or eras.guess_release(draft, revisions, self.features)
+        earliest, latest = (stated, stated) if stated else eras.possible_releases(draft, revisions, self.features)
+        draft.release, draft.latest_release = earliest, latest
         draft.release_is_stated = stated is not None
         return draft
 
     def declare(self, var: Any) -> Variable:
         name = self.names.claim(var.name) if var.name in self.draft.variables else var.name
-        if var.is_parameter:
-            self.features.add("is_parameter")
+        if var.HasField("is_parameter") or var.HasField("stop_gradient"):
+            self.features.add("variable flags")
         kind = var.type.type
         if kind not in (_TENSOR, _TENSOR_ARRAY):
             return self.draft.declare(name, _OTHER_KINDS.get(kind, f"kind {kind}"), None)

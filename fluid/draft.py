@@ -39,6 +39,7 @@ class Names:
 @dataclass
 class Draft:
     release: Release = (0, 0, 0)
+    latest_release: Release | None = None  # where the file leaves its release open
     release_is_stated: bool = True
     block: Block = field(default_factory=Block)
     variables: dict[str, Variable] = field(default_factory=dict)

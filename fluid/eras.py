@@ -4,23 +4,37 @@ from __future__ import annotations
 
 import json
 import re
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from functools import cache, lru_cache
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from fluid.draft import Draft
+from fluid.errors import UsageError
 from fluid.program import Release
+from fluid.releases import RANK_0, dotted
 
 PIR_RELEASES: dict[int, Release] = {1: (3, 0, 0), 2: (3, 1, 0), 3: (3, 2, 0), 4: (3, 3, 0)}
 
-_FEATURE_SIGNS: dict[str, Release] = {"is_parameter": (2, 2, 0), "variable attribute": (2, 4, 0)}
-_REVISION_SIGNS: list[tuple[str, int, Release]] = [
-    ("set_value", 3, (2, 2, 0)),
-    ("lstsq", 1, (2, 4, 0)),
-    ("set_value", 4, (2, 6, 0)),
-    ("argsort", 1, (3, 0, 0)),
-    ("round", 1, (3, 3, 0)),
+LAST_FLUID: Release = (1, 8, 0)
+NEWEST = max(PIR_RELEASES.values())
+
+
+class _Revision(NamedTuple):
+    """An entry of the op_version_map, which lists every versioned operator that its writer knew."""
+
+    operator: str
+    number: int
+    first_with: Release
+    last_without: Release
+
+
+_FEATURE_SIGNS: dict[str, Release] = {"variable flags": (2, 2, 0), "variable attribute": (2, 4, 0)}
+_REVISION_SIGNS = [
+    _Revision("set_value", 3, first_with=(2, 2, 0), last_without=(2, 1, 0)),
+    _Revision("lstsq", 1, first_with=(2, 4, 0), last_without=(2, 3, 0)),
+    _Revision("set_value", 4, first_with=(2, 5, 0), last_without=(2, 5, 0)),
+    _Revision("argsort", 1, first_with=(3, 0, 0), last_without=(2, 6, 0)),
 ]
 
 _BOOKKEEPING = """op_role op_role_var op_device op_callstack op_namescope struct_name stop_gradient persistable
@@ -75,17 +89,42 @@ def stated_release(version: int) -> Release | None:
     return version // 1_000_000, version // 1000 % 1000, version % 1000
 
 
-def guess_release(draft: Draft, revisions: Mapping[str, int], features: set[str]) -> Release:
-    """Guess which release wrote a protobuf program that states none: the earliest known to leave all its signs.
+def possible_releases(draft: Draft, revisions: Mapping[str, int], features: set[str]) -> tuple[Release, Release]:
+    """The earliest and the latest release that can have written a protobuf program that states none.
 
     `revisions` is its op_version_map, and `features` are the parts of the format in `_FEATURE_SIGNS` that it uses.
     """
-    signs = [(2, 0, 0) if revisions else (1, 8, 0), *(_FEATURE_SIGNS[feature] for feature in features)]
-    signs += [release for name, revision, release in _REVISION_SIGNS if revisions.get(name, 0) >= revision]
+    found = [sign for sign in _REVISION_SIGNS if revisions.get(sign.operator, 0) >= sign.number]
+    signs = [(2, 0, 0) if revisions else LAST_FLUID, *_operator_signs(draft)]
+    signs += [_FEATURE_SIGNS[feature] for feature in features]
+    signs += [sign.first_with for sign in found]
+    earliest = max(signs)
+    if earliest == LAST_FLUID:
+        return LAST_FLUID, LAST_FLUID
+    limits = [sign.last_without for sign in _REVISION_SIGNS if revisions and sign not in found]
+    return earliest, min((limit for limit in limits if limit >= earliest), default=NEWEST)
+
+
+def _operator_signs(draft: Draft) -> Iterator[Release]:
     for operator in draft.block.walk():
         if _table().get(operator.type, {}).get("since") == 2:
-            signs.append((2, 0, 0))
+            yield 2, 0, 0
         is_reduction = operator.type == "mean" or operator.type.startswith("reduce_")
         if is_reduction and any(draft.variables[name].shape == () for name in operator.output_names()):
-            signs.append((2, 6, 0))  # earlier releases have no tensors of rank 0
-    return max(signs)
+            yield RANK_0.since
+
+
+def take_release(draft: Draft, version: str, path: Path) -> None:
+    """Take the user's word for the release of a file that states none."""
+    match = re.fullmatch(r"([1-9])\.([0-9]{1,2})(?:\.([0-9]{1,3}))?", str(version))
+    if not match:
+        raise UsageError(f"--paddle_version is {version!r}, but must be a release such as 1.8 or 2.4.2.")
+    major, minor, patch = (int(part or 0) for part in match.groups())
+    if not draft.release_is_stated:
+        draft.release = draft.latest_release = major, minor, patch
+        draft.release_is_stated = True
+    elif draft.release[:2] != (major, minor):
+        raise UsageError(
+            f"{path}: --paddle_version is {version}, but the file says that Paddle {dotted(draft.release)} wrote it. "
+            "Leave the flag out."
+        )

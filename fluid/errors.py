@@ -5,5 +5,9 @@ class FluidOnnxError(Exception):
     """Something that the user can put right. The commands print its message and exit with status 2."""
 
 
+class UsageError(FluidOnnxError):
+    """An argument is wrong, or does not fit the model."""
+
+
 class ModelError(FluidOnnxError):
     """The model's files are missing, damaged, or not an inference model."""

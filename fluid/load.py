@@ -19,7 +19,12 @@ from fluid.weights import attach_parameters
 _OPTIMISERS = {"sgd", "momentum", "adam", "adamw", "adagrad", "adadelta", "adamax", "rmsprop", "lamb", "ftrl"}
 
 
-def load_program(model: str | Path, model_filename: str | None = None, params_filename: str | None = None) -> Program:
+def load_program(
+    model: str | Path,
+    model_filename: str | None = None,
+    params_filename: str | None = None,
+    paddle_version: str | None = None,
+) -> Program:
     """Read the model at a folder, a program file or a path prefix. Parameters are located, not loaded.
 
     Raises ModelError, with the file, the cause and the next step.
@@ -27,7 +32,7 @@ def load_program(model: str | Path, model_filename: str | None = None, params_fi
     was_collecting = gc.isenabled()
     gc.disable()  # a program is many small objects without cycles, and searching them for cycles doubles the time
     try:
-        return _load(locate(model, model_filename, params_filename))
+        return _load(locate(model, model_filename, params_filename), paddle_version)
     except OSError as error:
         raise ModelError(
             f"{error.filename or model}: it cannot be read ({error.strerror}). Check the path and its permissions."
@@ -37,7 +42,7 @@ def load_program(model: str | Path, model_filename: str | None = None, params_fi
             gc.enable()
 
 
-def _load(files: ModelFiles) -> Program:
+def _load(files: ModelFiles, paddle_version: str | None) -> Program:
     path = files.program
     file_format = _format_of(path)
     try:
@@ -52,6 +57,8 @@ def _load(files: ModelFiles) -> Program:
         ) from None
     except DamageError as error:
         raise ModelError(f"{path}: this is not a valid Paddle program: {error}. {FETCH_AGAIN}") from None
+    if paddle_version is not None:
+        eras.take_release(draft, paddle_version, path)
     params_path = attach_parameters(draft, files)
     for operator in draft.block.walk():
         operator.defaults = eras.defaults_of(operator.type, draft.release)
@@ -60,6 +67,7 @@ def _load(files: ModelFiles) -> Program:
         params_path=params_path,
         format=file_format,
         release=draft.release,
+        latest_release=draft.latest_release or draft.release,
         release_is_stated=draft.release_is_stated,
         block=draft.block,
         variables=draft.variables,

@@ -108,8 +108,9 @@ class Program:
     path: Path  # the program file
     params_path: Path | None  # the combined parameter file, if there is one
     format: Format
-    release: Release  # the Paddle that wrote the file, or the best guess
-    release_is_stated: bool
+    release: Release  # the Paddle that wrote the file; if that is not known, the earliest that can have
+    latest_release: Release  # the latest that can have
+    release_is_stated: bool  # by the file or by the user
     block: Block
     variables: dict[str, Variable]  # of all blocks
     inputs: list[str]

@@ -36,6 +36,7 @@ def convert(
     *,
     model_filename: str | None = None,
     params_filename: str | None = None,
+    paddle_version: str | None = None,
     opset_version: int | None = None,
     input_shape: GivenShapes | None = None,
     inputs: Sequence[str] | None = None,
@@ -56,7 +57,7 @@ def convert(
     Raises a FluidOnnxError, and leaves any existing output as it was, unless the whole export succeeds.
     """
     _check_options(opset_version, fp16, int8, calibration, keep_float)
-    program = load_program(Path(fluid_model), model_filename, params_filename)
+    program = load_program(Path(fluid_model), model_filename, params_filename, paddle_version)
     path = Path(onnx_model)
     if os.fspath(onnx_model).endswith(("/", os.sep)):
         raise OutputError(f"{onnx_model}: cannot write it: it is a folder. Give the path of a file.")

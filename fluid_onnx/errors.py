@@ -1,6 +1,6 @@
 """The exceptions that the package raises. All are FluidOnnxError."""
 
-from fluid.errors import FluidOnnxError, ModelError
+from fluid.errors import FluidOnnxError, ModelError, UsageError
 
 __all__ = [
     "FluidOnnxError",
@@ -12,10 +12,6 @@ __all__ = [
     "UsageError",
     "ValidationError",
 ]
-
-
-class UsageError(FluidOnnxError):
-    """An argument is wrong, or does not fit the model."""
 
 
 class UnsupportedError(FluidOnnxError):

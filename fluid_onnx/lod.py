@@ -7,6 +7,7 @@ from __future__ import annotations
 
 from typing import TYPE_CHECKING
 
+from fluid import releases
 from fluid.program import Operator
 from fluid_onnx.bindings import Lod, Ragged
 from fluid_onnx.graph.opsets import TO_END
@@ -57,12 +58,13 @@ def inherited_lod(operator: Operator, slot: str, result: Value, scope: Scope) ->
     source = scope.variables.get(names[0])
     if not isinstance(source, Ragged) or () in (result.shape, source.rows.shape) or slot in _STATISTICS:
         return ()
-    if operator.type in _NEVER or operator.type in (_NEVER_IN_FLUID if scope.release < (2, 0, 0) else _ONLY_IN_FLUID):
+    is_fluid = not scope.follows(releases.SEQUENCES_REWORKED)
+    if operator.type in _NEVER or operator.type in (_NEVER_IN_FLUID if is_fluid else _ONLY_IN_FLUID):
         return ()
     if operator.type == "concat" and scope.fixed(operator, "axis", "AxisTensor") % result.rank == 0:
         return _end_to_end(scope, [scope.lookup(name) for name in names], source.lod)
     is_kept = operator.type in _ALWAYS or operator.type.startswith("elementwise_")
-    if operator.type in ("reshape", "reshape2") and "ShapeTensor" in operator.inputs and scope.release < (2, 0, 0):
+    if operator.type in ("reshape", "reshape2") and "ShapeTensor" in operator.inputs and is_fluid:
         return ()
     if result.shape is None or source.rows.shape is None:  # what needs no rank works element by element
         return source.lod if is_kept or result.shape == source.rows.shape else ()

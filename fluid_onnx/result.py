@@ -6,6 +6,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fluid.releases import dotted
 from fluid_onnx.text import byte_size
 
 if TYPE_CHECKING:
@@ -68,7 +69,8 @@ class ConversionResult:
 def describe_release(program: Program) -> str:
     major, minor, patch = program.release
     if not program.release_is_stated:
-        return f"{major}.x (the file does not say; judged by its operators)"
+        span = " to ".join(dict.fromkeys(map(dotted, (program.release, program.latest_release))))
+        return f"{span} (the file does not say; judged by its contents)"
     return f"{major}.{minor}" if program.format == "pir" else f"{major}.{minor}.{patch}"
 
 

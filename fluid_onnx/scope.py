@@ -9,6 +9,7 @@ import numpy as np
 
 from fluid.dtypes import UNSET, dtype_of
 from fluid.program import Operator, Program, Release, Variable
+from fluid.releases import Change, dotted
 from fluid_onnx.bindings import Binding, Composite, Lod, Missing, Ragged
 from fluid_onnx.errors import ModelError, OpsetError, UnsupportedError
 from fluid_onnx.graph.control import ControlBuilder
@@ -30,6 +31,17 @@ class Scope(ControlBuilder):
     def release(self) -> Release:
         """The Paddle that wrote the file, such as (1, 8, 5). An operator means what it meant there."""
         return self.program.release
+
+    def follows(self, change: Change) -> bool:
+        """Whether the release that wrote the file has this change. Ask only where the answer affects the result."""
+        earliest, latest = self.program.release, self.program.latest_release
+        if earliest < change.since <= latest:
+            raise UnsupportedError(
+                f"its result depends on whether the Paddle that wrote the file was older than {dotted(change.since)}: "
+                f"{change.what}. The file does not say, and could be from {dotted(earliest)} to {dotted(latest)}. "
+                "Give the release with --paddle_version."
+            )
+        return earliest >= change.since
 
     def run(self, operators: Iterable[Operator]) -> None:
         """Convert operators, such as those of an inner block, into the current graph."""

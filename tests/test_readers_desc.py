@@ -7,6 +7,7 @@ from fluid import limits
 from fluid.desc import program_desc_class
 from fluid.errors import ModelError
 from fluid.load import load_program
+from fluid.releases import dotted
 from tests.tiny_models import WEIGHTS, add_block, add_op, add_var, combined, linear_desc, weights_of, write
 
 
@@ -107,22 +108,23 @@ def reduce_to_rank_0(message):
 
 
 @pytest.mark.parametrize(
-    ("change", "release"),
+    ("change", "earliest", "latest"),
     [
-        (lambda message: None, (1, 8, 0)),
-        (lambda message: add_op(message.blocks[0], "matmul_v2"), (2, 0, 0)),
-        (revise("conv2d", 1), (2, 0, 0)),
-        (revise("set_value", 3), (2, 2, 0)),
-        (lambda message: message.blocks[0].ops[1].attrs.add(name="axis", type=13, var_name="b"), (2, 4, 0)),
-        (reduce_to_rank_0, (2, 6, 0)),
-        (revise("argsort", 1), (3, 0, 0)),
+        (lambda message: None, "1.8", "1.8"),
+        (lambda message: add_op(message.blocks[0], "matmul_v2"), "2.0", "3.3"),
+        (revise("conv2d", 1), "2.0", "2.1"),
+        (revise("set_value", 3), "2.2", "2.3"),
+        (lambda message: message.blocks[0].ops[1].attrs.add(name="axis", type=13, var_name="b"), "2.4", "3.3"),
+        (reduce_to_rank_0, "2.5", "3.3"),
+        (revise("argsort", 1), "3.0", "3.3"),
     ],
 )
-def test_an_unstated_release_is_guessed(load, change, release):
+def test_an_unstated_release_is_narrowed_down(load, change, earliest, latest):
     message = linear_desc(version=0)
     change(message)
     program = load(message)
-    assert (program.release, program.release_is_stated) == (release, False)
+    assert (dotted(program.release), dotted(program.latest_release)) == (earliest, latest)
+    assert not program.release_is_stated
 
 
 @pytest.mark.parametrize(("version", "dtype"), [(1008005, -1), (2006002, 3)])

@@ -51,6 +51,7 @@ class _Shapes(Pairs):
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model_filename", "-mf", metavar="NAME", help="the program file, if the folder has several")
     parser.add_argument("--params_filename", "-pf", metavar="NAME", help="the combined parameter file, likewise")
+    parser.add_argument("--paddle_version", metavar="X.Y", help="the Paddle that saved it, if the file does not say")
 
 
 def add_model_arguments(parser: argparse.ArgumentParser, required: bool) -> None:

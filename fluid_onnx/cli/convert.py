@@ -129,6 +129,7 @@ def _convert(args: argparse.Namespace, opset: int | None) -> ConversionResult:
         args.onnx_model,
         model_filename=args.model_filename,
         params_filename=args.params_filename,
+        paddle_version=args.paddle_version,
         opset_version=opset,
         input_shape=args.input_shape,
         inputs=_names(args.inputs),

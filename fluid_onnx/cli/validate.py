@@ -16,6 +16,7 @@ if TYPE_CHECKING:
     from fluid_onnx.validation.options import Options
 
 SAMPLES = Path(__file__).parents[2] / "extras"
+FILE_FLAGS = ("model_filename", "params_filename", "paddle_version")
 
 
 def add_arguments(parser: argparse.ArgumentParser) -> None:
@@ -67,7 +68,7 @@ def check(args: argparse.Namespace, options: Options, models: Sequence[str | Pat
     from fluid.reference import Paddle
     from fluid_onnx.validation.api import validate_with
 
-    files = {"model_filename": args.model_filename, "params_filename": args.params_filename}
+    files = {name: getattr(args, name) for name in FILE_FLAGS}
     with Paddle(args.paddle_python, options.timeout) as paddle:
         results = [validate_with(paddle, model, args.onnx_model, options, files, **conversion) for model in models]
     if args.json:
@@ -79,7 +80,7 @@ def check(args: argparse.Namespace, options: Options, models: Sequence[str | Pat
 
 
 def _samples(args: argparse.Namespace) -> list[Path]:
-    for flag in ("onnx_model", "model_filename", "params_filename", "input_shape", "data", "report", "reproducer"):
+    for flag in ("onnx_model", *FILE_FLAGS, "input_shape", "data", "report", "reproducer"):
         if getattr(args, flag):
             raise UsageError(f"--{flag} needs --fluid_model, the Paddle model to compare with.")
     samples = sorted(SAMPLES.glob("*.inference.model"))

@@ -4,11 +4,11 @@ from __future__ import annotations
 
 from collections.abc import Callable
 
+from fluid import releases
 from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.makers.common import is_channels_last, per_channel, register_each
 from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, register
 
-CONSTANTS_FIXED = (2, 5, 0)  # from here on, relu6, swish and hard_swish ignore their attributes
 SOFTPLUS_IS_LINEAR = 17  # from here on, softplus(x) rounds to x in float32
 LOGIT_RANGE = 64  # Paddle raises any logit that is further than this below the largest
 
@@ -38,7 +38,8 @@ def softplus(scope: Scope, x: Value, threshold: float = SOFTPLUS_IS_LINEAR) -> V
 
 def _constants(operator: Operator, scope: Scope, **usual: float) -> list[float]:
     saved = [operator.attr(name, value) for name, value in usual.items()]
-    return saved if scope.release < CONSTANTS_FIXED else list(usual.values())
+    fixed = list(usual.values())
+    return fixed if saved == fixed or scope.follows(releases.ACTIVATION_CONSTANTS_FIXED) else saved
 
 
 @register("relu6")
@@ -58,7 +59,7 @@ def _leaky(scope: Scope, x: Value, slope: float) -> Value:
 @register("leaky_relu")
 def leaky_relu_op(operator: Operator, scope: Scope) -> Value:
     x, slope = scope.input(operator, "X"), operator.attr("alpha")
-    if slope > 1 and scope.release < (2, 0, 0):  # Fluid computes max(x, slope * x)
+    if slope > 1 and not scope.follows(releases.LEAKY_RELU_BY_SIGN):
         return scope.Max(x, x * slope)
     return _leaky(scope, x, slope)
 

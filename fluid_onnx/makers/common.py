@@ -5,9 +5,8 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any
 
+from fluid import releases
 from fluid_onnx.ops import Maker, Operator, Scope, Value, register
-
-ZERO_DIM_RELEASE = (2, 5, 0)
 
 
 def register_each(formulas: Mapping[str, Any], adapt: Callable[[Any], Maker], **terms: Any) -> None:
@@ -23,8 +22,8 @@ def as_scalar_of_release(operator: Operator, scope: Scope, result: Value, slot: 
     if result.shape != ():
         return result
     declared = scope.declared(operator, slot).shape
-    is_old = scope.release < ZERO_DIM_RELEASE
-    has_one_axis = declared == (1,) if scope.release >= (2, 0, 0) and declared is not None else is_old
+    is_declared = declared is not None and scope.release >= (2, 0, 0)  # Fluid leaves a shape empty for "unknown"
+    has_one_axis = declared == (1,) if is_declared else not scope.follows(releases.RANK_0)
     return scope.reshape(result, [1]) if has_one_axis else result
 
 

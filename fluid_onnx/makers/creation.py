@@ -6,15 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from fluid import releases
 from fluid_onnx.bindings import Binding
 from fluid_onnx.graph.values import FLOAT64, INT64, DType
-from fluid_onnx.makers.common import ZERO_DIM_RELEASE, as_scalar_of_release
+from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.complex_numbers import Complex, part_type
 from fluid_onnx.makers.elementwise import before_expanding
 from fluid_onnx.makers.logic import is_whole
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
-ROUNDING_RELEASE = (2, 3, 0)  # from here on, `str_value` is read as a float64
 VALUE_LISTS = ("values", "fp16_values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values")
 PRINT_OPTIONS = {"first_n", "message", "summarize", "is_forward", "print_phase"} | {
     f"print_tensor_{part}" for part in ("name", "type", "shape", "layout", "lod")
@@ -26,7 +26,8 @@ def fill_value(operator: Operator, scope: Scope) -> Any:
     value, text = scope.number(operator, "value", "ValueTensor"), operator.attr("str_value", "")
     if not text or "ValueTensor" in operator.inputs:
         return value
-    return int(text) if text.lstrip("-").isdigit() and scope.release < ROUNDING_RELEASE else float(text)
+    loses_digits = text.lstrip("-").isdigit() and int(text) != float(text)
+    return int(text) if loses_digits and not scope.follows(releases.CONSTANTS_READ_AS_FLOATS) else float(text)
 
 
 def listed_values(operator: Operator) -> list[Any]:
@@ -45,7 +46,7 @@ def _filled(scope: Scope, sizes: list[Size], value: Any, dtype: DType) -> Value 
 @register("fill_constant")
 def fill_constant_op(operator: Operator, scope: Scope) -> Value | Complex:
     sizes = scope.size_list(operator, "shape", "ShapeTensor", "ShapeTensorList")
-    if not sizes and scope.release < ZERO_DIM_RELEASE and scope.declared(operator, "Out").shape != ():
+    if not sizes and scope.declared(operator, "Out").shape != () and not scope.follows(releases.RANK_0):
         sizes = [1]
     return _filled(scope, sizes, fill_value(operator, scope), scope.dtype(operator))
 

@@ -10,13 +10,11 @@ from typing import Any, TypeVar
 
 import numpy as np
 
+from fluid import releases
 from fluid_onnx.makers.common import register_each
 from fluid_onnx.ops import Maker, Operator, Scope, Value, register
 
 T = TypeVar("T")
-
-FLOORING_RELEASE = (2, 6, 0)
-NAN_SPREADING_RELEASE = (3, 1, 0)
 
 
 def promoted(scope: Scope, *values: Value) -> list[Value]:
@@ -82,9 +80,9 @@ def integer_power(x: T, exponent: int, times: Callable[[T, T], T] = mul) -> T:
 
 
 def _floor_divide(scope: Scope, x: Value, y: Value) -> Value:
-    truncates = scope.release < (FLOORING_RELEASE if scope.program.release_is_stated else (2, 0, 0))
     if x.dtype.kind != "f":
-        return x / y if truncates or (scope.is_natural(x) and scope.is_natural(y)) else (x - x % y) / y
+        is_natural = scope.is_natural(x) and scope.is_natural(y)
+        return x / y if is_natural or not scope.follows(releases.QUOTIENT_IS_FLOORED) else (x - x % y) / y
     # Floor(x / y) is one too many where the quotient rounds up to a whole number, as 1 / 0.1 does.
     rest = scope.Mod(x, y, fmod=1)
     quotient = scope.Round((x - rest) / y) - scope.cast(rest * scope.Sign(y) < 0, x.dtype)
@@ -93,8 +91,8 @@ def _floor_divide(scope: Scope, x: Value, y: Value) -> Value:
 
 def _remainder(scope: Scope, x: Value, y: Value) -> Value:
     if x.dtype.kind != "f":
-        truncates = scope.release < (2, 0, 0) and not (scope.is_natural(x) and scope.is_natural(y))
-        return x - x / y * y if truncates else x % y
+        is_natural = scope.is_natural(x) and scope.is_natural(y)
+        return x % y if is_natural or scope.follows(releases.REMAINDER_HAS_SIGN_OF_Y) else x - x / y * y
     rest = scope.Mod(x, y, fmod=1)
     return scope.Where(rest * scope.Sign(y) < 0, rest + y, rest)
 
@@ -114,7 +112,7 @@ def _power(scope: Scope, x: Value, y: Value) -> Value:
 
 
 def _extreme(scope: Scope, x: Value, y: Value, *, largest: bool) -> Value:
-    if scope.release < NAN_SPREADING_RELEASE and x.dtype.kind == "f":
+    if x.dtype.kind == "f" and not scope.follows(releases.EXTREMES_SPREAD_NAN):
         return scope.Where(x > y if largest else x < y, x, y)  # which models use to replace a NaN in x
     result: Value = scope.maximum(x, y) if largest else scope.minimum(x, y)
     return result

@@ -7,6 +7,7 @@ from collections.abc import Callable
 
 import numpy as np
 
+from fluid import releases
 from fluid_onnx.graph.values import BOOL, FLOAT16, INT32, SMALL
 from fluid_onnx.makers.common import as_scalar_of_release, register_each
 from fluid_onnx.makers.elementwise import before_expanding, binary, promoted
@@ -14,7 +15,8 @@ from fluid_onnx.ops import Maker, Operator, Scope, Value, register
 
 Test = Callable[[Scope, Value], Value]
 
-TIGHT_EQUALITY_RELEASE = (3, 1, 0)
+LOOSE_MARGIN = 1e-8
+TIGHT_MARGIN = 1e-15
 
 
 def any_of(scope: Scope, x: Value, axes: list[int] | None = None, keepdims: bool = False) -> Value:
@@ -32,13 +34,17 @@ def _equal(scope: Scope, x: Value, y: Value) -> Value:
         return ~scope.Xor(x, y)
     if x.dtype.kind != "f" or x.dtype == FLOAT16 or x is y or all(map(is_whole, (x, y))):
         return scope.Equal(x, y)
-    margin = 1e-15 if scope.release >= TIGHT_EQUALITY_RELEASE else 1e-8
     known = next((abs(side.load()) for side in (y, x) if side.is_const and (side.size or 0) <= SMALL), None)
     is_known_finite = known is not None and np.isfinite(known).all()
+    if is_known_finite and np.all(known * np.finfo(x.dtype).epsneg >= LOOSE_MARGIN):
+        return scope.Equal(x, y)
+    margin = TIGHT_MARGIN if scope.follows(releases.TIGHT_EQUALITY) else LOOSE_MARGIN
     if is_known_finite and np.all(known * np.finfo(x.dtype).epsneg >= margin):
         return scope.Equal(x, y)
     is_near = scope.Abs(x - y) < margin
-    return is_near if is_known_finite or scope.release < (2, 0, 0) else is_near | scope.Equal(x, y)
+    if is_known_finite or not scope.follows(releases.INFINITIES_ARE_EQUAL):
+        return is_near
+    return is_near | scope.Equal(x, y)
 
 
 def is_whole(x: Value) -> bool:

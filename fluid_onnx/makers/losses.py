@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
+from fluid import releases
 from fluid_onnx.makers.activations import log_softmax, softplus
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.ops import Operator, Scope, Value, register
@@ -45,7 +46,7 @@ def sigmoid_cross_entropy_with_logits_op(operator: Operator, scope: Scope) -> Va
     (x, label), weights = scope.inputs(operator, "X", "Label"), scope.optional(operator, "pos_weight")
     if weights is None:
         loss = softplus(scope, x) - x * label
-    elif scope.release < (3, 0, 0):
+    elif not scope.follows(releases.POS_WEIGHT_REWORKED):
         loss = scope.Relu(x) - x * label + softplus(scope, -scope.Abs(x)) * weights
     else:
         loss = (1 - label) * x + ((weights - 1) * label + 1) * softplus(scope, -x)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from fluid import releases
 from fluid_onnx.makers import adaptive_pooling
 from fluid_onnx.makers.common import in_channels_first
 from fluid_onnx.makers.windows import Pads, fixed_pads, pad_spatial, spread, takes_auto_pad, window_pads
@@ -72,7 +73,7 @@ def _average(scope: Scope, x: Value, windows: Windows, exclusive: bool) -> Value
     before, after = windows.pads
     padding, known = windows.native_padding(), fixed_pads(windows.pads)
     stays_in_padding = known and all(end <= start for start, end in zip(known, known[len(before) :], strict=False))
-    if not exclusive and (scope.release < (2, 0, 0) or stays_in_padding):
+    if not exclusive and (stays_in_padding or not scope.follows(releases.AVERAGE_SKIPS_OVERHANG)):
         return _mean_of_whole_windows(scope, x, windows)
     if padding and (exclusive or all(start == 0 for start in before)):
         return scope.AveragePool(x, **windows.attrs, **padding)

@@ -7,13 +7,13 @@ from typing import Any
 
 import numpy as np
 
+from fluid import releases
 from fluid_onnx.makers.common import in_channels_first, is_channels_last
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
 METHODS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
 FIRST_VERSION = [f"{method}_interp" for method in METHODS]
 SECOND_VERSION = [f"{name}_v2" for name in FIRST_VERSION]
-FLOAT64_SCALES = (3, 3, 0)
 CUBIC_A = -0.75
 PROVEN_SIZES = np.arange(1, 16385)  # where a size is dynamic, Resize must agree with Paddle for all of these
 
@@ -58,7 +58,7 @@ def _read(operator: Operator, scope: Scope, x: Value) -> Resizing:
     elif scales:
         sizes = [_scaled(scope, size, scale) for size, scale in zip(scope.dims(x)[2:], scales, strict=True)]
     half_pixel = not corners and (method == "cubic" or (method == "linear" and mode == 0))
-    is_reworked = scope.release >= FLOAT64_SCALES and name in ("linear", "trilinear")
+    is_reworked = name in ("linear", "trilinear") and scope.follows(releases.FLOAT64_SCALES)
     return Resizing(method, corners, half_pixel, sizes, scales, operator.type not in FIRST_VERSION, not is_reworked)
 
 
@@ -73,7 +73,7 @@ def _scales(operator: Operator, scope: Scope, count: int) -> list[Any] | None:
 
 
 def _product_type(scope: Scope) -> Any:
-    return np.float64 if scope.release >= FLOAT64_SCALES else np.float32
+    return np.float64 if scope.follows(releases.FLOAT64_SCALES) else np.float32
 
 
 def _scaled(scope: Scope, size: Size, scale: Any) -> Size:

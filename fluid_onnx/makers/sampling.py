@@ -6,6 +6,7 @@ import itertools
 
 import numpy as np
 
+from fluid import releases
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
 
@@ -66,7 +67,8 @@ def _places(scope: Scope, coordinates: Value, size: Size, padding: str, corners:
 def _neighbours(scope: Scope, places: Value, mode: str) -> list[tuple[Value, Value]]:
     if mode == "nearest":
         whole = scope.Sign(places) * scope.Floor(scope.Abs(places) + 0.5)
-        return [(scope.Round(places) if scope.release >= (3, 2, 0) else whole, scope.constant(1, places.dtype))]
+        nearest = scope.Round(places) if scope.follows(releases.NEAREST_SAMPLE_TO_EVEN) else whole
+        return [(nearest, scope.constant(1, places.dtype))]
     below = scope.Floor(places)
     return [(below, below + 1 - places), (below + 1, places - below)]
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fluid import releases
 from fluid_onnx.graph.opsets import TO_END, normal_axis
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
@@ -14,7 +15,8 @@ def reshape2_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
     sizes = scope.size_list(operator, "shape", "ShapeTensor", "Shape")
     copies = [
-        size == 0 and axis < x.rank and (x.size != 0 or scope.release < (3, 0, 0)) for axis, size in enumerate(sizes)
+        size == 0 and axis < x.rank and (x.size != 0 or not scope.follows(releases.ZERO_MEANS_EMPTY))
+        for axis, size in enumerate(sizes)
     ]
     return scope.reshape(x, [scope.dim(x, axis) if copies[axis] else size for axis, size in enumerate(sizes)])
 
@@ -69,7 +71,7 @@ def squeeze2_op(operator: Operator, scope: Scope) -> Value:
         if not axes:
             return scope.Squeeze(x)
         is_indexing = x.made_by("Slice") is not None  # how Paddle spells x[0, ::2]
-        if scope.release >= (2, 0, 0) and not is_indexing and _only_leaves_model(operator, scope):
+        if scope.follows(releases.SQUEEZE_SKIPS) and not is_indexing and _only_leaves_model(operator, scope):
             return _squeeze_at_run_time(scope, x, named)
     if dynamic and not axes:
         scope.warn("A squeeze without axes keeps its dynamic axes here, where Paddle drops those that happen to be 1.")

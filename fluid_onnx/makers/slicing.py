@@ -6,13 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fluid import releases
 from fluid_onnx.graph.inference import END
 from fluid_onnx.graph.opsets import TO_END, normal_axis
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.creation import listed_values
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
-
-PYTHON_SLICES_RELEASE = (3, 0, 0)
 
 
 class Span(NamedTuple):
@@ -38,10 +37,10 @@ def _backwards(operator: Operator, scope: Scope, x: Value, span: Span) -> Span:
     """Mend a span whose step is or may be negative, where its release reads it otherwise than ONNX."""
     start, end, step, size = (scope.vector([bound]) for bound in (*span[1:], scope.dim(x, span.axis)))
     new_start, new_end = start, end
-    if scope.release >= PYTHON_SLICES_RELEASE:
+    if scope.follows(releases.PYTHON_SLICES):
         if span.start != -1 and not scope.is_natural(start):  # from before the first element, nothing is taken
             new_end = scope.Where(start < -size, 0, end)
-    elif scope.release >= (2, 0, 0):
+    elif scope.follows(releases.BACKWARD_SLICES_FROM_START):
         if operator.type != "set_value" and not scope.is_natural(end) and span.end != -1:
             new_end = scope.maximum(end, -size)  # only -1 gets past the first element
         new_end = scope.Where(scope.Equal(end, -1), -TO_END, new_end)

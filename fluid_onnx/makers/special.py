@@ -10,6 +10,7 @@ from statistics import NormalDist
 import numpy as np
 from numpy.polynomial import chebyshev
 
+from fluid import releases
 from fluid_onnx.graph.values import FLOAT64
 from fluid_onnx.makers.common import register_each
 from fluid_onnx.makers.unary import Formula, in_floats, polynomial
@@ -47,7 +48,7 @@ def _digamma(scope: Scope, x: Value) -> Value:
     result = scope.Log(z) - 0.5 / z - series - _sum_of_next(scope, positive, scope.Reciprocal)
     angle = (x - scope.Round(x)) * math.pi
     reflected = result - math.pi * scope.Sin(angle + math.pi / 2) / scope.Sin(angle)
-    is_direct = x >= 0 if scope.release >= (3, 1, 0) else x > 0  # 0 gives -inf, or before that NaN
+    is_direct = x >= 0 if scope.follows(releases.DIGAMMA_OF_ZERO) else x > 0
     return scope.Where(is_direct, result, scope.Where(scope.Equal(angle, 0), math.nan, reflected))
 
 

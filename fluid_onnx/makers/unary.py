@@ -5,14 +5,13 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from fluid import releases
 from fluid_onnx.graph.values import FLOAT32
 from fluid_onnx.makers.common import register_each
 from fluid_onnx.makers.elementwise import truncate
 from fluid_onnx.ops import Maker, Operator, Scope, Value, register
 
 Formula = Callable[[Scope, Value], Value]
-
-HALF_TO_EVEN_RELEASE = (3, 1, 0)
 
 
 def in_floats(formula: Formula) -> Maker:
@@ -104,10 +103,11 @@ def round_op(operator: Operator, scope: Scope) -> Value:
         return x
 
     def nearest(x: Value) -> Value:
-        if scope.release >= HALF_TO_EVEN_RELEASE:
+        if scope.follows(releases.HALVES_TO_EVEN):
             return scope.Round(x)
         goes_away = scope.Equal(scope.Abs(x - scope.Round(x)), 0.5)
-        if scope.release < (2, 0, 0):  # Fluid rounds whole AVX registers to even, and only the rest away from zero
+        if not scope.follows(releases.HALVES_AWAY_FROM_ZERO):
+            # Fluid rounds whole AVX registers to even, and only the rest away from zero
             count, width = scope.numel(x), 32 // x.dtype.itemsize
             goes_away &= scope.reshape(scope.range(0, count), scope.dims(x)) >= scope.scalar(count - count % width)
         return scope.Where(goes_away, x + scope.Sign(x) * 0.5, scope.Round(x))

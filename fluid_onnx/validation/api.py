@@ -33,6 +33,7 @@ def validate(
     *,
     model_filename: str | None = None,
     params_filename: str | None = None,
+    paddle_version: str | None = None,
     a: float = Options.a,
     b: float = Options.b,
     batch_size: int = Options.batch_size,
@@ -63,7 +64,7 @@ def validate(
         report=Path(report) if report else None,
         reproducer=Path(reproducer) if reproducer else None,
     )
-    files = {"model_filename": model_filename, "params_filename": params_filename}
+    files = {"model_filename": model_filename, "params_filename": params_filename, "paddle_version": paddle_version}
     with Paddle(paddle_python, timeout) as paddle:
         return validate_with(
             paddle, fluid_model, onnx_model, options, files, opset_version=opset_version, plugins=plugins

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fluid import releases
 from fluid_onnx.bindings import Ragged
 from fluid_onnx.graph.opsets import TO_END
 from fluid_onnx.makers.detection import geometry
@@ -108,8 +109,7 @@ def yolo_box_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     if fits is not None:
         fits = scope.Sigmoid(scope.reshape(fits, [batch, count, area, 1]))
         confidence = scope.Pow(confidence, 1 - share) * scope.Pow(fits, share)
-    # Fluid takes the map to be square.
-    grid = scope.cast(scope.vector([height if scope.release < (2, 0, 0) else width, height]), x.dtype)
+    grid = scope.cast(scope.vector([width if scope.follows(releases.OBLONG_YOLO_MAPS) else height, height]), x.dtype)
     extent = scope.unsqueeze(scope.cast(scope.Gather(image_sizes, [1, 0], axis=1), x.dtype), [1, 2])
     centre = (scope.Sigmoid(shift) * stretch + (cells - 0.5 * (stretch - 1))) * (extent / grid)
     reach = scope.Exp(growth) * (extent / grid * (anchors / (2 * operator.attr("downsample_ratio"))))

@@ -6,6 +6,7 @@ from typing import Any
 
 import numpy as np
 
+from fluid import releases
 from fluid_onnx.bindings import Ragged
 from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.opsets import TO_END
@@ -173,7 +174,7 @@ def matrix_nms_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     best, counts = best_of_each_image(scope, decayed, counts, operator.attr("keep_top_k") or -1)
     places = scope.Gather(places, best)
     rows = _rows(candidates, places, scope.Gather(labels, candidates.classes(places)), scope.Gather(decayed, best))
-    has_lod = "RoisNum" not in operator.outputs and scope.release < (2, 4, 0)
+    has_lod = "RoisNum" not in operator.outputs and not scope.follows(releases.COUNTS_REPLACE_OFFSETS)
     return {
         "Out": with_offsets(scope, rows, counts, is_sequence=has_lod),
         "Index": with_offsets(scope, _index(scope, candidates.box_rows(places)), counts, is_sequence=has_lod),

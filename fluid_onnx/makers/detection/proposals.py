@@ -7,6 +7,7 @@ from typing import Any
 
 import numpy as np
 
+from fluid import releases
 from fluid_onnx.bindings import Ragged
 from fluid_onnx.graph.values import INT32, INT64
 from fluid_onnx.makers.detection import geometry
@@ -36,7 +37,7 @@ def generate_proposals_op(operator: Operator, scope: Scope) -> dict[str, Any]:
         is_fit &= low + (high - low + 1) * 0.5 <= scope.Gather(info, [1, 0], axis=2)
     is_fit = scope.Gather(is_fit, 0, axis=2) & scope.Gather(is_fit, 1, axis=2)
     scores = scope.Where(is_fit, scores, -np.inf)
-    if scope.release >= (2, 0, 0):  # an image without any proposal gets one of zeros
+    if scope.follows(releases.ZERO_PROPOSAL):
         is_bare = scope.reduce("ReduceSum", scope.cast(is_fit, INT32), [1], True) < 1
         scores = scope.Where(is_bare & scope.Equal(seq.indices(scope, scope.dim(scores, 1)), 0), 0, scores)
         boxes *= scope.unsqueeze(scope.cast(~is_bare, boxes.dtype), [2])
@@ -48,7 +49,9 @@ def generate_proposals_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     else:
         places = candidates.in_order()
     counts = count_by_image(scope, candidates.images(places), scope.dim(scores, 0))
-    has_lod = (is_first_version or scope.release < (2, 4, 0)) and not scope.wanted(operator, "RpnRoisNum")
+    has_lod = not scope.wanted(operator, "RpnRoisNum") and (
+        is_first_version or not scope.follows(releases.COUNTS_REPLACE_OFFSETS)
+    )
     probabilities = seq.column(scope, candidates.scores_at(places))
     return {
         "RpnRois": with_offsets(scope, candidates.boxes_at(places), counts, is_sequence=has_lod),

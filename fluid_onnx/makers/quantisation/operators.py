@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
+from fluid import releases
 from fluid_onnx.graph.values import INT64
 from fluid_onnx.makers.quantisation.levels import Grid, largest_magnitude, quantised, scaled
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
@@ -44,7 +45,8 @@ def fake_quantize_abs_max_op(operator: Operator, scope: Scope) -> dict[str, Any]
 def fake_channel_wise_quantize_abs_max_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     x, axis = scope.input(operator, "X"), operator.attr("quant_axis")
     saved = scope.declared(operator, "OutScale")
-    keeps_scale = "dequantize" not in operator.type and operator.attr("is_test") and scope.release >= (2, 0, 0)
+    keeps_scale = "dequantize" not in operator.type and operator.attr("is_test")
+    keeps_scale = keeps_scale and scope.follows(releases.CHANNEL_SCALES_ARE_KEPT)
     scale = scope.tensor(saved.name) if keeps_scale and saved.stored else largest_magnitude(scope, x, axis)
     return _fake(operator, scope, x, _grid(operator, scale, axis))
 
