@@ -17,7 +17,7 @@ _declared = []
 
 @dataclass(frozen=True)
 class Options:
-    """What the export of a case is held to. `opset` and `refused` may be dicts, keyed by "2.6" and "3"."""
+    """What the export of a case is held to. `opset`, `refused` and `warns` may be dicts, keyed by "2.6" and "3"."""
 
     opset: Optional[int] = None
     refused: Optional[str] = None

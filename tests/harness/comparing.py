@@ -35,7 +35,9 @@ def compare(example, opsets=OPSETS, **convert_arguments):
         path = Path(folder, "model.onnx")
 
         def export(opset, **more):
-            fluid_onnx.convert(example.path, path, opset_version=opset, **convert_arguments, **more)
+            result = fluid_onnx.convert(example.path, path, opset_version=opset, **convert_arguments, **more)
+            for text in undeclared_warnings(result.warnings, options):
+                raise AssertionError(f"the case does not declare this warning: {text}")
 
         if options.refused:
             error = _refusal(fluid_onnx.UnsupportedError, export, usual)

@@ -66,7 +66,7 @@ def break_and_continue(x, n):
     return y
 
 
-@case(x=X, n=ANY, jit=True, only="2.6")
+@case(x=X, n=ANY, jit=True, only="2.6", warns="changes its type")
 def return_from_a_loop(x, n):
     y = x * 0.5
     for i in range(n):
@@ -197,7 +197,7 @@ def over_the_rows_of_a_tensor(x):
     return total
 
 
-@case(x=X, n=ANY, jit=True)
+@case(x=X, n=ANY, jit=True, warns={"3": "no assertions"})
 def asserted(x, n):
     y = x * 2
     for _ in range(n):
@@ -268,7 +268,7 @@ def shrinking_tensor(x, n):
     return y
 
 
-@case(x=X, n=ANY, jit=True)
+@case(x=X, n=ANY, jit=True, warns={"2.6": "changes its type"})
 def changed_in_place(x, n):
     y = x * 2
     if n > 0:
@@ -326,7 +326,7 @@ def two_appends(x, n):
     return paddle.stack(out)
 
 
-@case(x=X, n=SOME, jit=True, only="3", opset=13)
+@case(x=X, n=SOME, jit=True, only="3", opset=13, warns="no assertions")
 def operators_new_in_paddle_3(x, n):
     parts = []
     for i in range(n + 2):
@@ -362,7 +362,7 @@ def function_with_its_own_gradient(x):
     return first * 3, second * first
 
 
-@case(x=X, n=given(3, 4, 5), jit=True, only="2.6")
+@case(x=X, n=given(3, 4, 5), jit=True, only="2.6", warns="depends on the data")
 def rank_set_by_a_branch(x, n):
     y = x * 2
     if n > 2:

@@ -81,6 +81,6 @@ class Translator(nn.Layer):
         return nn.dynamic_decode(decoder, (h, h * 0.5), max_step_num=4, is_test=True, return_length=True)[::2]
 
 
-@case(h=floats((2, 3), 4), only="2.6")
+@case(h=floats((2, 3), 4), only="2.6", warns="changes its type")
 def dynamic_decode(h):
     return Translator()(h)
