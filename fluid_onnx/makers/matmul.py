@@ -7,8 +7,6 @@ from functools import reduce
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.ops import Operator, Scope, Value, register
 
-UNSET_CROSS_AXIS = 9  # stands for the first axis of size 3
-
 
 @register("mul", ignores={"scale_x", "scale_y", "scale_out"})
 def mul_op(operator: Operator, scope: Scope) -> Value:
@@ -83,16 +81,3 @@ def kron_op(operator: Operator, scope: Scope) -> Value:
     x, y = (scope.unsqueeze(factor, range(rank - factor.rank)) for factor in (x, y))
     blocks = scope.unsqueeze(x, range(1, 2 * rank, 2)) * scope.unsqueeze(y, range(0, 2 * rank, 2))
     return scope.reshape(blocks, [a * b for a, b in zip(scope.dims(x), scope.dims(y), strict=True)])
-
-
-@register("cross")
-def cross_op(operator: Operator, scope: Scope) -> Value:
-    x, y = scope.inputs(operator, "X", "Y")
-    axis = operator.attr("dim")
-    if axis == UNSET_CROSS_AXIS:
-        axis = x.dims.index(3)
-
-    def turned(vectors: Value, turns: int) -> Value:
-        return scope.Gather(vectors, [(place + turns) % 3 for place in range(3)], axis=axis)
-
-    return turned(x, 1) * turned(y, 2) - turned(x, 2) * turned(y, 1)
