@@ -1,4 +1,4 @@
-"""Emits nodes: gives literals a type, folds constants, skips needless work and casts around missing kernels."""
+"""Emits nodes: gives literals a type, folds constants, skips needless work and works around missing kernels."""
 
 from __future__ import annotations
 
@@ -13,15 +13,16 @@ from fluid.program import StoredTensor
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph import folding
 from fluid_onnx.graph.inference import Result, infer
-from fluid_onnx.graph.kernels import carrier_for, is_exact
+from fluid_onnx.graph.kernels import carrier_for, rounds_an_attribute
 from fluid_onnx.graph.protos import DTYPES, Schema, schema_for, type_number
 from fluid_onnx.graph.simplify import RESHAPES, simplify
 from fluid_onnx.graph.symbols import Symbols
-from fluid_onnx.graph.values import FLOAT32, SMALL, Deferred, Dim, DType, Graph, Node, Value
+from fluid_onnx.graph.values import FLOAT32, FLOAT64, INT32, INT64, SMALL, Deferred, Dim, DType, Graph, Node, Value
 
 FOLDED_BYTES = 256 * 1024  # a folded constant may be this large, or as large as its inputs together
 FOLDED_IN_MEMORY = 32 * 1024 * 1024  # a larger weight is only ever copied, so that memory stays flat
 DEFERRED_DEPTH = 16
+_PYTHON_TYPES = {"f": FLOAT32, "i": INT64}  # NumPy's own integer is int32 on Windows, before NumPy 2
 RANDOM = frozenset(
     {"Bernoulli", "Dropout", "Multinomial", "RandomNormal", "RandomNormalLike", "RandomUniform", "RandomUniformLike"}
 )
@@ -50,8 +51,8 @@ class Builder:
         """Without a `dtype`, Python's integers become int64 and its floats float32."""
         with np.errstate(all="ignore"):
             array = np.asarray(data)
-            if dtype is None and array.dtype.kind == "f" and not isinstance(data, np.ndarray | np.generic):
-                dtype = FLOAT32
+            if dtype is None and not isinstance(data, np.ndarray | np.generic):
+                dtype = _PYTHON_TYPES.get(array.dtype.kind)
             array = array if dtype is None else array.astype(dtype, copy=False)
         type_number(array.dtype)
         key = (array.dtype, array.shape, array.tobytes()) if array.size <= SMALL else None
@@ -131,6 +132,8 @@ class Builder:
                 allowed = schema.allowed[parameter]
                 if op_type == "Pow" and bound:  # an exponent of the base's type is what every runtime takes
                     bound.setdefault(parameter, next(iter(bound.values())))
+                if allowed == (INT32, INT64):  # an index
+                    bound.setdefault(parameter, INT64)
                 value = self.constant(value, allowed[0] if len(allowed) == 1 else bound.get(parameter))
             values.append(value)
         return values
@@ -144,13 +147,27 @@ class Builder:
                 return [cheaper]
             if folded := self.fold(node, results):
                 return folded
-        carriers = {
-            parameter: (value.dtype, carrier)
-            for parameter, value in present
-            if not value.is_sequence
-            and (carrier := carrier_for(node.op_type, parameter, value.dtype, self.opset)) != value.dtype
-        }
+        carriers = {}
+        for parameter, value in present:
+            carrier = (
+                value.dtype if value.is_sequence else carrier_for(node.op_type, parameter, value.dtype, self.opset)
+            )
+            if carrier is None:
+                return self._spelled_out(node, count, value.dtype)
+            if carrier != value.dtype:
+                carriers[parameter] = (value.dtype, carrier)
+        if rounds_an_attribute(node):
+            return self._spelled_out(node, count, FLOAT64)
         return self._cast_around(node, schema, count, carriers) if carriers else self._emit(node, results)
+
+    def _spelled_out(self, node: Node, count: int, dtype: DType) -> list[Value]:
+        """Emit other nodes in place of one that no kernel computes to all the digits of its type."""
+        from fluid_onnx.graph import wide  # it builds on the layers above this one, and few models need it
+
+        form = wide.form_for(node.op_type, dtype)
+        if form is None:
+            raise UnsupportedError(f"onnxruntime cannot compute {node.op_type} in {dtype}, and no exact form is known")
+        return wide.apply(form, node, count)
 
     def _emit(self, node: Node, results: list[Result]) -> list[Value]:
         return self.append(node, results)
@@ -158,9 +175,6 @@ class Builder:
     def _cast_around(
         self, node: Node, schema: Schema, count: int, carriers: dict[str, tuple[DType, DType]]
     ) -> list[Value]:
-        for dtype, carrier in carriers.values():
-            if not is_exact(dtype, carrier):
-                self.warn(f"onnxruntime has no {dtype} {node.op_type}, so it is computed in {carrier}.")
         inputs = [
             self.Cast(value, to=carriers[parameter][1])
             if value is not None and (parameter := schema.input_parameter(index)) in carriers

@@ -192,7 +192,7 @@ class SizeBuilder(Builder):
     def _calculate(self, op_type: str, x: Size, y: Size, **attrs: Any) -> Size:
         if isinstance(x, int) and isinstance(y, int):
             with np.errstate(all="ignore"):
-                return int(FOLDS[op_type](np.array(x), np.array(y), **attrs))
+                return int(FOLDS[op_type](np.array(x, INT64), np.array(y, INT64), **attrs))
         dim = self._resulting_dim(op_type, x, y)
         if isinstance(dim, int):
             return dim

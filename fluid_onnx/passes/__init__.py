@@ -7,6 +7,7 @@ from collections import defaultdict
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.values import Model
 from fluid_onnx.passes import affine, branches, cpu, layout, loops, patterns, quantised, shortcuts
+from fluid_onnx.passes.digits import keep_digits
 from fluid_onnx.passes.long_lists import chunk_long_lists
 from fluid_onnx.passes.prune import prune
 from fluid_onnx.passes.rewriter import Rewriter, Rule
@@ -38,6 +39,7 @@ def finish(model: Model, builder: ControlBuilder, *, optimize: bool, is_float32:
     _apply(model, builder, quantised.RULES)  # not an optimisation: the results depend on it
     chunk_long_lists(model.graph, builder)
     unfold_copies(model.graph)
+    keep_digits(model.graph)
 
 
 def _apply(model: Model, builder: ControlBuilder, rules: list[tuple[tuple[str, ...], Rule]], rounds: int = 1) -> None:

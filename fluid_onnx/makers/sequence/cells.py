@@ -50,7 +50,7 @@ def _projection(scope: Scope, x: Value, bias: Value) -> tuple[Value, Value, Valu
     node = product.made_by("MatMul")
     if node and node.input(1).is_const and node.input(1).dims[1:] == (width,) and product.rank == 2:
         return node.input(0), scope.transpose(node.input(1), [1, 0]), total
-    places = scope.constant(np.arange(width))
+    places = scope.range(0, width)
     return x, scope.cast(scope.Equal(column(scope, places), places), x.dtype), bias
 
 
