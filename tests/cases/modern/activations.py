@@ -14,7 +14,7 @@ def every_activation(x):
 
 
 case(x=floats((2, 3), (7, 4), low=-7, high=7), name="defaults")(every_activation)
-case(x=floats(3, 4, low=-7, high=7, dtype="float64"), name="float64", warns="no float64")(every_activation)
+case(x=floats(3, 4, low=-7, high=7, dtype="float64"), name="float64")(every_activation)
 case(x=floats(low=0.5), name="rank_0")(every_activation)
 
 

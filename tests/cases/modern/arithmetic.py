@@ -67,7 +67,7 @@ def floor_division_of_floats(x, y):
     return x // y, x % y, x // 2.0, paddle.divide(x, y, rounding_mode="trunc"), x // (y - y)
 
 
-@case(x=floats((2, 3), 4, low=0.1), y=floats(4), i=ints(5, low=-4, high=5), j=ints(5, high=5), warns="no int64")
+@case(x=floats((2, 3), 4, low=0.1), y=floats(4), i=ints(5, low=-4, high=5), j=ints(5, high=5))
 def powers(x, y, i, j):
     return x**y, x**2, x**0.5, x**-1.5, y**3, 2.0**y, i**2, i**j, i**0, i.astype("int32") ** 3
 

@@ -64,7 +64,7 @@ def transposed_to_a_size(x, size):
     ]
 
 
-@case(x=floats((1, 2), 2, 6, 6), kernel=floats(3, 2, 3, 3), warns="no float64")
+@case(x=floats((1, 2), 2, 6, 6), kernel=floats(3, 2, 3, 3))
 def kernel_from_an_input(x, kernel):
     return F.conv2d(x, kernel), F.conv2d(x.astype("float64"), paddle.cast(kernel, "float64"))
 

@@ -16,7 +16,7 @@ def each(names, x):
 
 for dtype in ("float32", "float64"):
 
-    @case(x=floats((2, 3), 5, low=-1.4, high=1.4, dtype=dtype), name=f"elementary_{dtype}", warns="no float64")
+    @case(x=floats((2, 3), 5, low=-1.4, high=1.4, dtype=dtype), name=f"elementary_{dtype}")
     def elementary(x):
         return [*each(EVERYWHERE, x), *each(POSITIVE, x.abs()), *each("asin acos atanh", x / 2), paddle.acosh(x + 3)]
 
