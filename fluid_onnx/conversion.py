@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from numbers import Integral
@@ -15,11 +14,12 @@ from fluid_onnx import passes
 from fluid_onnx.accounting import count_parameter_bytes
 from fluid_onnx.converter import Converted, Shapes, all_operators, build_at_lowest_opset, refuse_unsupported
 from fluid_onnx.cut import Cut, cut_program
-from fluid_onnx.errors import FluidOnnxError, OpsetError, OutputError, UnsupportedError, UsageError
-from fluid_onnx.files import PathLike
+from fluid_onnx.destination import Destination
+from fluid_onnx.errors import FluidOnnxError, OpsetError, UnsupportedError, UsageError
+from fluid_onnx.files import PathLike, protecting
 from fluid_onnx.graph.values import Model, Value
 from fluid_onnx.layers import gather_layers
-from fluid_onnx.options import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET, PRECISION_KEY, RENAMED_KEY
+from fluid_onnx.options import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET, LOWEST_ASKED_OPSET, PRECISION_KEY, RENAMED_KEY
 from fluid_onnx.pins import check_freed_sizes
 from fluid_onnx.plugins import idle_maker_warnings, plugged_in, register_custom_ops
 from fluid_onnx.result import ConversionResult, TensorInfo, describe_release
@@ -58,12 +58,12 @@ def convert(
     """
     _check_options(opset_version, fp16, int8, calibration, keep_float)
     program = load_program(Path(fluid_model), model_filename, params_filename, paddle_version)
-    path = Path(onnx_model)
-    if os.fspath(onnx_model).endswith(("/", os.sep)):
-        raise OutputError(f"{onnx_model}: cannot write it: it is a folder. Give the path of a file.")
-    data_name = Path(external_data).name if isinstance(external_data, str | os.PathLike) else ""
-    data_path = path.parent / (data_name or f"{path.name}.data")
-    _refuse_overwriting(program, path, data_path, calibration)
+    destination = Destination.of(onnx_model, external_data)
+    path, data_path = destination.model, destination.data
+    plugins = [plugins] if isinstance(plugins, str | Path) else plugins
+    sources = [*program.files(), calibration, *plugins]
+    with protecting(sources):
+        destination.check(with_data=bool(external_data))
     shapes = checked_shapes(input_shape)
     with plugged_in(plugins, None if inputs or outputs else program) as registered:  # a cut adds operators
         registered.update(register_custom_ops(custom_ops or {}, program))
@@ -71,9 +71,10 @@ def convert(
         idle = idle_maker_warnings(registered, program, {operator.type for operator in all_operators(cut)})
         converted = _build(program, cut, opset_version, shapes, idle)
     model, notes = converted.model, []
-    if converted.opset_reason:
-        notes.append(f"The opset is {model.opset}, not {DEFAULT_OPSET}, because {converted.opset_reason} needs it.")
-    with _blaming(program):
+    if model.opset != (asked := opset_version or DEFAULT_OPSET):
+        reason = f"{converted.opset_reason} needs it" if converted.opset_reason else "no lower one is written"
+        notes.append(f"The opset is {model.opset}, not {asked}, because {reason}.")
+    with _blaming(program), protecting(sources):
         passes.finish(model, converted.scope, optimize=optimize, is_float32=not (fp16 or int8))
         if fp16:
             from fluid_onnx.passes.half import to_half_precision
@@ -86,11 +87,11 @@ def convert(
         if int8:
             from fluid_onnx.int8 import write_quantised
 
-            report = write_quantised(skeleton, program, path, data_path if is_pair else None, calibration, keep_float)
+            report = write_quantised(skeleton, program, destination, is_pair, calibration, keep_float)
             parameters, nodes = report.adjusted(parameters), report.nodes
             notes += report.lines
         elif is_pair:
-            write_with_external_data(skeleton, path, data_path)
+            write_with_external_data(skeleton, destination)
         else:
             write_single_file(skeleton, path)
     if is_pair:
@@ -125,13 +126,13 @@ def _build(program: Program, cut: Cut, opset: int | None, shapes: Shapes, idle_m
     except UnsupportedError as error:
         raise UnsupportedError("\n".join([f"{program.path}: {error}", *idle_makers])) from None
     try:
-        converted = build_at_lowest_opset(program, cut, opset or DEFAULT_OPSET, shapes)
+        converted = build_at_lowest_opset(program, cut, max(opset or DEFAULT_OPSET, FIRST_OPSET), shapes)
     except FluidOnnxError as error:
         if isinstance(error, UsageError):
             raise
         advice = "\nThe sizes given with --input_shape may not suit it." if shapes else ""
         raise type(error)(f"{program.path}: {error}{advice}") from error
-    if opset and converted.opset_reason:
+    if opset and opset >= FIRST_OPSET and converted.opset_reason:
         needed = converted.model.opset
         raise OpsetError(
             f"{program.path}: {converted.opset_reason} needs opset {needed} or later, but {opset} was asked for. "
@@ -157,23 +158,16 @@ def _blaming(program: Program) -> Iterator[None]:
 
 
 def _check_options(opset: int | None, fp16: bool, int8: bool, calibration: PathLike | None, keep_float: int) -> None:
-    if opset is not None and not (isinstance(opset, Integral) and FIRST_OPSET <= opset <= LAST_OPSET):
+    if opset is not None and not (isinstance(opset, Integral) and LOWEST_ASKED_OPSET <= opset <= LAST_OPSET):
         raise UsageError(f"--opset_version is {opset!r}, but must be from {FIRST_OPSET} to {LAST_OPSET}.")
     if fp16 and int8:
         raise UsageError("--fp16 and --int8 cannot be combined. Choose one.")
     if (calibration or keep_float) and not int8:
         raise UsageError(f"--{'calibration' if calibration else 'keep_float'} applies only with --int8.")
+    if calibration == "":
+        raise UsageError("--calibration is empty. Give an .npz file, or leave it out for dynamic quantisation.")
     if keep_float < 0:
         raise UsageError(f"--keep_float is {keep_float}, but must be a number of layers.")
-
-
-def _refuse_overwriting(program: Program, path: Path, data_path: Path, calibration: PathLike | None) -> None:
-    sources = [*program.files(), *([Path(calibration)] if calibration else [])]
-    for target in (path, data_path):
-        if os.path.exists(target) and any(os.path.exists(s) and os.path.samefile(target, s) for s in sources):
-            raise OutputError(f"{target}: this is one of the model's own files. Choose another path for the output.")
-    if data_path == path:
-        raise OutputError(f"{path}: the external data needs another name than the model's.")
 
 
 def _label(model: Model, rename: Mapping[str, str], metadata: Mapping[str, str], precision: str | None) -> None:

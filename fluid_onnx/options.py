@@ -1,5 +1,6 @@
 """Facts that the command line needs before anything heavy is imported."""
 
+LOWEST_ASKED_OPSET = 7  # Paddle2ONNX's lowest, which its callers pass to mean the lowest that works
 FIRST_OPSET = 11
 DEFAULT_OPSET = 17
 LAST_OPSET = 23

@@ -14,8 +14,9 @@ import numpy as np
 import onnx
 
 from fluid.program import StoredTensor
+from fluid_onnx.destination import Destination
 from fluid_onnx.errors import ModelError
-from fluid_onnx.files import atomic_write, atomic_writes
+from fluid_onnx.files import atomic_write
 from fluid_onnx.graph.values import Value
 from fluid_onnx.progress import Progress
 from fluid_onnx.serialise import Skeleton, weight_header
@@ -48,16 +49,16 @@ def write_single_file(skeleton: Skeleton, path: Path) -> None:
             _write_elements(value, file, progress)
 
 
-def write_with_external_data(skeleton: Skeleton, path: Path, data_path: Path) -> None:
+def write_with_external_data(skeleton: Skeleton, destination: Destination) -> None:
     model = onnx.ModelProto()
     model.CopyFrom(skeleton.proto)
-    with atomic_writes([data_path, path]) as (data, file), Progress("Writing", _weight_bytes(skeleton)) as progress:
+    with destination.writing_both() as (file, data), Progress("Writing", _weight_bytes(skeleton)) as progress:
         offset = 0
         for name, value in skeleton.weights.items():
             offset += data.write(bytes(-offset % PAGE))
             tensor = weight_header(name, value)
             tensor.data_location = onnx.TensorProto.EXTERNAL
-            for key, entry in (("location", data_path.name), ("offset", offset), ("length", value.nbytes)):
+            for key, entry in (("location", destination.data.name), ("offset", offset), ("length", value.nbytes)):
                 tensor.external_data.add(key=key, value=str(entry))
             model.graph.initializer.append(tensor)
             _write_elements(value, data, progress)

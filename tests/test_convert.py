@@ -118,7 +118,29 @@ def test_paddle2onnx_command_line(capsys, tmp_path, out):
     status, said, _ = command(capsys, "convert", *words, *more)
     assert status == 0
     assert "The opset is 11, not 9" in said
+    assert "--enable_onnx_checker has no effect: the checker always runs." in said
     assert shape_of(onnx.load(out).graph.input[0]) == [2, 2]
+
+
+@pytest.mark.parametrize(
+    ("flags", "opset"),
+    [
+        (["--opset_version", 7], 18),
+        (["--opset_version", 11, "--enable_auto_update_opset", "True"], 18),
+        (["--opset_version", 11], None),
+        (["--enable_auto_update_opset", "False"], None),
+    ],
+)
+def test_when_the_opset_may_rise(capsys, tmp_path, out, flags, opset):
+    with plugged_in([]):
+        register("late")(lambda operator, scope: scope.Mish(scope.input(operator, "X")))
+        status, said, errors = command(capsys, "convert", "-m", linear_model(tmp_path, ("late", {})), "-s", out, *flags)
+    if opset:
+        assert onnx.load(out).opset_import[0].version == opset
+        assert f"The opset is {opset}, not {flags[1]}" in said
+    else:
+        assert status == 2
+        assert "needs opset 18" in errors
 
 
 def test_unsupported_operators_are_listed_together(capsys, tmp_path, earlier):
@@ -170,7 +192,13 @@ def test_the_opset_rises_unasked_and_is_refused_when_asked(tmp_path, out):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--opset_version", "10"], "from 11 to 23"),
+        (["--opset_version", "24"], "from 11 to 23"),
+        (["--opset_version", "6"], "from 11 to 23"),
+        (["--opset_version", "7", "--enable_auto_update_opset", "False"], "keeps it from rising"),
+        (["--fp16", "--export_fp16_model", "False"], "contradict"),
+        (["--input_shape", "img=1,1,28,28", "--input_shape_dict", '{"img": [2, 1, 28, 28]}'], "different sizes"),
+        (["--outputs", ""], "--outputs names no variable"),
+        (["--int8", "--calibration", ""], "--calibration is empty"),
         (["--fp16", "--int8"], "cannot be combined"),
         (["--calibration", "x.npz"], "only with --int8"),
         (["--custom_ops", "[1]"], "not a JSON object"),
@@ -191,8 +219,8 @@ def test_outputs_that_cannot_be_written(tmp_path):
     model = linear_model(tmp_path)
     (tmp_path / "link.onnx").symlink_to(model / "m.pdiparams")
     for target, cause in (
-        (model / "m.pdmodel", "the model's own files"),
-        (tmp_path / "link.onnx", "the model's own files"),
+        (model / "m.pdmodel", "would overwrite the input"),
+        (tmp_path / "link.onnx", "would overwrite the input"),
         (tmp_path, "it is a folder"),
         (f"{tmp_path}/new/", "it is a folder"),
         (model / "m.pdmodel" / "below.onnx", "cannot write it"),

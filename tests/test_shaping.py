@@ -118,8 +118,8 @@ def test_offsets_follow_a_renamed_sequence(out):
 
 
 def test_metadata_keeps_a_file_exactly(capsys, tmp_path, out):
-    dictionary = "\ufeff的\r\n \n\u3000\n=\n\n"
-    (tmp_path / "keys.txt").write_bytes(dictionary.encode())
+    dictionary = "的\r\n \n\u3000\n=\n\n"
+    (tmp_path / "keys.txt").write_bytes(dictionary.encode("utf-8-sig"))
     pairs = [f"character=@{tmp_path / 'keys.txt'}", "note=a=b", "--metadata", "handle=@@team"]
     assert command(capsys, "convert", "-m", DIGITS, "-s", out, "--metadata", *pairs)[0] == 0
     stored = {entry.key: entry.value for entry in onnx.load(out).metadata_props}

@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 import argparse
+import json
 import sys
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from fluid_onnx.options import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET
+from fluid_onnx.options import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET, LOWEST_ASKED_OPSET
 from fluid_onnx.text import printable
 
 
@@ -48,6 +49,16 @@ class _Shapes(Pairs):
         return [word if word.isidentifier() else int(word) for word in words]
 
 
+def json_object(text: str) -> dict[str, Any]:
+    try:
+        found = json.loads(text.replace("'", '"') if '"' not in text else text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text} is not JSON: {error}") from None
+    if not isinstance(found, dict):
+        raise argparse.ArgumentTypeError(f"{text} is not a JSON object")
+    return found
+
+
 def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--model_filename", "-mf", metavar="NAME", help="the program file, if the folder has several")
     parser.add_argument("--params_filename", "-pf", metavar="NAME", help="the combined parameter file, likewise")
@@ -70,7 +81,8 @@ def add_model_arguments(parser: argparse.ArgumentParser, required: bool) -> None
         "-ov",
         type=int,
         metavar="N",
-        help=f"{FIRST_OPSET} to {LAST_OPSET} (default: {DEFAULT_OPSET}, or later if an operator needs it)",
+        help=f"{FIRST_OPSET} to {LAST_OPSET} (default: {DEFAULT_OPSET}, or later if an operator needs it); "
+        f"{LOWEST_ASKED_OPSET} to {FIRST_OPSET - 1} give the lowest that works",
     )
 
 

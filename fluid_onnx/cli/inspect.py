@@ -26,6 +26,8 @@ def run(args: argparse.Namespace) -> int:
     from fluid.load import load_program
     from fluid_onnx import inspection
 
+    if args.plugin and args.variables is not None:
+        say("warning: --plugin has no effect with --variables, which converts nothing.", sys.stderr)
     program = load_program(args.model, args.model_filename, args.params_filename, args.paddle_version)
     if args.variables is not None:
         if lines := [line for line in inspection.operator_lines(program) if args.variables in line]:

@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from fluid_onnx.cli.common import add_model_arguments, add_plugin_arguments, add_shape_argument, say
 from fluid_onnx.errors import UsageError
+from fluid_onnx.files import protecting
 
 if TYPE_CHECKING:
     from fluid_onnx.validation.options import Options
@@ -46,7 +47,8 @@ def add_check_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     models = [args.fluid_model] if args.fluid_model else _samples(args)
-    return check(args, checked_options(args), models, opset_version=args.opset_version, plugins=args.plugin)
+    with protecting([args.paddle_python, *args.plugin]):
+        return check(args, checked_options(args), models, opset_version=args.opset_version, plugins=args.plugin)
 
 
 def given_flags(args: argparse.Namespace) -> list[str]:
@@ -61,6 +63,16 @@ def checked_options(args: argparse.Namespace) -> Options:
 
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(Options)}
     return Options(**{name: value for name, value in given.items() if value is not None})
+
+
+def check_before_converting(args: argparse.Namespace, options: Options, written: Sequence[Path]) -> None:
+    """Refuse a bad --report or --reproducer while the earlier export is still in place."""
+    from fluid.load import load_program
+    from fluid_onnx.validation.api import check_destinations
+
+    if options.report or options.reproducer:
+        program = load_program(args.fluid_model, **{name: getattr(args, name) for name in FILE_FLAGS})
+        check_destinations(options, [*program.files(), *written])
 
 
 def check(args: argparse.Namespace, options: Options, models: Sequence[str | Path], **conversion: Any) -> int:

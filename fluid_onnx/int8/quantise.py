@@ -11,8 +11,9 @@ from pathlib import Path
 import onnx
 
 from fluid.program import Program
+from fluid_onnx.destination import Destination
 from fluid_onnx.errors import OutputError, UnsupportedError, UsageError
-from fluid_onnx.files import PathLike, atomic_writes
+from fluid_onnx.files import PathLike, atomic_write
 from fluid_onnx.graph.protos import DTYPES
 from fluid_onnx.int8.accuracy import TIMEOUT, measure
 from fluid_onnx.int8.layers import Layers, find_layers, shield_subgraphs, walk
@@ -44,8 +45,8 @@ class Report:
 def write_quantised(
     skeleton: Skeleton,
     program: Program,
-    path: Path,
-    data_path: Path | None,
+    destination: Destination,
+    is_pair: bool,
     calibration: PathLike | None,
     keep_float: int,
 ) -> Report:
@@ -54,11 +55,11 @@ def write_quantised(
     shield_subgraphs(skeleton.proto.graph)
     try:
         with tempfile.TemporaryDirectory() as scratch, Progress("Quantising"):
-            quantiser = Quantiser(skeleton, layers, Path(scratch), is_pair=data_path is not None)
+            quantiser = Quantiser(skeleton, layers, Path(scratch), is_pair=is_pair)
             study = _Study(quantiser, layers, program, Path(calibration) if calibration else None)
             result, lines = study.quantise(study.worst_layers(keep_float))
             model = onnx.load(result, load_external_data=False)
-            _publish(model, result, path, data_path)
+            _publish(model, result, destination, is_pair)
     except OSError as error:
         raise OutputError(f"{tempfile.gettempdir()}: quantisation needs room there: {error.strerror}.") from error
     constants = sum(math.prod(t.dims) * DTYPES[t.data_type].itemsize for t in model.graph.initializer)
@@ -141,19 +142,22 @@ def _folder_size(model: Path) -> int:
     return sum(file.stat().st_size for file in model.parent.iterdir())
 
 
-def _publish(model: onnx.ModelProto, result: Path, path: Path, data_path: Path | None) -> None:
+def _publish(model: onnx.ModelProto, result: Path, destination: Destination, is_pair: bool) -> None:
     """Write `model`, which was read from `result`, with its external data under the name that was asked for."""
     try:
         onnx.checker.check_model(result)
     except onnx.checker.ValidationError as error:
         raise UnsupportedError(f"the quantised graph fails ONNX's checker, so nothing was written: {error}") from error
-    with atomic_writes([data_path, path] if data_path else [path]) as files:
-        if data_path:
-            inner = [t for node in walk(model.graph) for attribute in node.attribute for t in attribute.g.initializer]
-            for entry in (entry for tensor in (*model.graph.initializer, *inner) for entry in tensor.external_data):
-                if entry.key == "location":
-                    entry.value = data_path.name
-            for data in result.parent.glob("*.data"):  # there is none if every weight is small
-                with data.open("rb") as source:
-                    shutil.copyfileobj(source, files[0])
-        files[-1].write(model.SerializeToString())
+    if not is_pair:
+        with atomic_write(destination.model) as file:
+            file.write(model.SerializeToString())
+        return
+    inner = [tensor for node in walk(model.graph) for attribute in node.attribute for tensor in attribute.g.initializer]
+    for entry in (entry for tensor in (*model.graph.initializer, *inner) for entry in tensor.external_data):
+        if entry.key == "location":
+            entry.value = destination.data.name
+    with destination.writing_both() as (file, data_file):
+        for data in result.parent.glob("*.data"):  # there is none if every weight is small
+            with data.open("rb") as source:
+                shutil.copyfileobj(source, data_file)
+        file.write(model.SerializeToString())

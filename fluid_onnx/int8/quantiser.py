@@ -15,6 +15,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from fluid_onnx.destination import Destination
 from fluid_onnx.errors import UnsupportedError, UsageError
 from fluid_onnx.int8.layers import Layers, restore_order
 from fluid_onnx.int8.zero_points import centre_zero_points
@@ -35,7 +36,7 @@ class Quantiser:
         # onnx will not write external data under a name that exists in the working directory.
         self._target = scratch / "int8" / f"{scratch.name}.onnx"
         if is_pair:
-            write_with_external_data(skeleton, self.source, self.source.with_suffix(".data"))
+            write_with_external_data(skeleton, Destination(self.source, self.source.with_suffix(".data")))
         else:
             write_single_file(skeleton, self.source)
 

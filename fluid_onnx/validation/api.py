@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import os
 import tempfile
 from collections.abc import Mapping, Sequence
 from pathlib import Path
@@ -11,14 +10,14 @@ from typing import Any
 from fluid.load import load_program
 from fluid.reference import Paddle
 from fluid_onnx.errors import OutputError, ValidationError
-from fluid_onnx.files import PathLike, atomic_write, writable_target
+from fluid_onnx.files import PathLike, atomic_write, protecting, real_path, writable_target
 from fluid_onnx.shapes import GivenShapes
 from fluid_onnx.validation.binding import Binding
 from fluid_onnx.validation.comparison import Comparison
 from fluid_onnx.validation.onnx_file import OnnxFile
 from fluid_onnx.validation.options import Options
 from fluid_onnx.validation.report import report_page
-from fluid_onnx.validation.reproducer import check_folder
+from fluid_onnx.validation.reproducer import FILE_NAMES, check_folder
 from fluid_onnx.validation.result import ValidationResult
 from fluid_onnx.validation.runtime import Runtime
 
@@ -65,7 +64,8 @@ def validate(
         reproducer=Path(reproducer) if reproducer else None,
     )
     files = {"model_filename": model_filename, "params_filename": params_filename, "paddle_version": paddle_version}
-    with Paddle(paddle_python, timeout) as paddle:
+    plugin_files = [plugins] if isinstance(plugins, str | Path) else plugins
+    with protecting([paddle_python, *plugin_files]), Paddle(paddle_python, timeout) as paddle:
         return validate_with(
             paddle, fluid_model, onnx_model, options, files, opset_version=opset_version, plugins=plugins
         )
@@ -92,7 +92,7 @@ def validate_with(
 
                 remarks = [*convert(fluid_model, path, input_shape=options.input_shape, **files, **conversion).warnings]
             exported = OnnxFile(path, Path(scratch))
-            _check_destinations(options, [*program.files(), path, *exported.data_files])
+            check_destinations(options, [*program.files(), path, *exported.data_files])
             result = Comparison(paddle, runtime, Binding(program, exported), options).run(
                 str(path) if onnx_model else None
             )
@@ -101,6 +101,8 @@ def validate_with(
             f"The comparison ran out of room ({error}). Lower --batch_size, or free memory or space in "
             f"{tempfile.gettempdir()}."
         ) from error
+    if options.data and (options.a, options.b, options.seed) != (Options.a, Options.b, Options.seed):
+        remarks.append("--a, --b and --seed had no effect: the inputs came from --data.")
     result.notes[:0] = remarks
     if options.report:
         with atomic_write(options.report) as file:
@@ -108,14 +110,19 @@ def validate_with(
     return result
 
 
-def _check_destinations(options: Options, read: list[Path]) -> None:
+def check_destinations(options: Options, read: Sequence[Path]) -> None:
     """Before the long part, so that its result is not lost to a path that cannot be written."""
-    read = [Path(os.path.realpath(path)) for path in (*read, options.data) if path]
-    if options.report and writable_target(options.report) in read:
-        raise OutputError(f"{options.report}: the report would overwrite a file that is being checked. Choose another.")
-    if options.reproducer:
+    read = [*read, *filter(None, [options.data])]
+    with protecting(read):
+        if options.report:
+            writable_target(options.report)
+        if not options.reproducer:
+            return
         check_folder(options.reproducer)
-        if options.reproducer.resolve() in {path.parent for path in read}:
+        if real_path(options.reproducer) in {real_path(path).parent for path in read}:
             raise OutputError(
                 f"{options.reproducer}: it holds the files that are being checked. Choose another folder."
             )
+        for name in FILE_NAMES:
+            if writable_target(options.reproducer / name) == (options.report and real_path(options.report)):
+                raise OutputError(f"{options.report}: the reproducer has a file of this name. Choose another.")

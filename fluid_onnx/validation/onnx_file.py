@@ -14,6 +14,7 @@ from google.protobuf.message import DecodeError
 from onnx import helper, numpy_helper
 
 from fluid_onnx.errors import ValidationError
+from fluid_onnx.files import real_path
 from fluid_onnx.options import RENAMED_KEY
 
 _OWN_SUFFIX = ".as_exported"
@@ -24,6 +25,7 @@ class OnnxFile:
     def __init__(self, path: Path, scratch: Path) -> None:
         self.path = path
         self.name = "the export" if scratch in path.parents else str(path)  # for messages
+        self._folder = real_path(path).parent  # of the external data
         self._scratch = scratch
         self._weights_copied = False
         try:
@@ -42,7 +44,7 @@ class OnnxFile:
         self.outputs = [value.name for value in graph.output]
         self.metadata = {entry.key: entry.value for entry in self.model.metadata_props}
         entries = (entry for tensor in graph.initializer for entry in tensor.external_data)
-        self.data_files = {path.parent / entry.value for entry in entries if entry.key == "location"}
+        self.data_files = {self._folder / entry.value for entry in entries if entry.key == "location"}
 
     @cached_property
     def producers(self) -> dict[str, int]:
@@ -136,14 +138,14 @@ class OnnxFile:
         )
         model = helper.make_model(graph, opset_imports=self.model.opset_import, ir_version=self.model.ir_version)
         model.functions.extend(self.model.functions)
-        onnx.load_external_data_for_model(model, str(self._scratch if self._weights_copied else self.path.parent))
+        onnx.load_external_data_for_model(model, str(self._scratch if self._weights_copied else self._folder))
         return model
 
     def _copy(self) -> onnx.ModelProto:
         if self.data_files and not self._weights_copied:
             # Runtimes read external weights only from the model's own folder, which may be read-only.
             try:
-                onnx.load_external_data_for_model(self.model, str(self.path.parent))
+                onnx.load_external_data_for_model(self.model, str(self._folder))
             except (OSError, ValueError, onnx.checker.ValidationError) as error:
                 raise ValidationError(
                     f"{self.path}: cannot read its external weights ({error}). "

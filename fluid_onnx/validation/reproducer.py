@@ -26,6 +26,7 @@ _MODEL_FILES = {
     "pir": ("model.json", "model.pdiparams"),
 }
 _README, _ONNX = "README.txt", "model.onnx"
+FILE_NAMES = (_README, _ONNX, "inputs.npz", "expected.npz", *(name for pair in _MODEL_FILES.values() for name in pair))
 
 
 def check_folder(folder: Path) -> None:
