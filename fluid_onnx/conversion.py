@@ -195,6 +195,4 @@ def _label(model: Model, rename: Mapping[str, str], metadata: Mapping[str, str],
 
 
 def _describe(names: list[str], values: list[Value]) -> tuple[TensorInfo, ...]:
-    return tuple(
-        TensorInfo(name, value.dtype.name, value.shape or ()) for name, value in zip(names, values, strict=True)
-    )
+    return tuple(TensorInfo(name, value.dtype.name, value.shape) for name, value in zip(names, values, strict=True))

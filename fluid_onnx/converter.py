@@ -16,11 +16,13 @@ from fluid_onnx.bindings import Ragged
 from fluid_onnx.cut import Cut
 from fluid_onnx.dispatch import convert_operator
 from fluid_onnx.errors import FluidOnnxError, OpsetError, UnsupportedError, UsageError
-from fluid_onnx.graph.values import INT64, Dim, Model, RankError, Value
+from fluid_onnx.graph.values import INT64, Dim, Model, Value
 from fluid_onnx.lod import lod_names
+from fluid_onnx.makers.control.forms import OneOf
 from fluid_onnx.ops import node_maker
 from fluid_onnx.options import LAST_OPSET
 from fluid_onnx.progress import Progress
+from fluid_onnx.ranks import Causes, Ranks
 from fluid_onnx.scope import Scope
 from fluid_onnx.text import nearest
 
@@ -70,27 +72,28 @@ def _refuse_shared_memory(program: Program, cut: Cut) -> None:
 def build_at_lowest_opset(program: Program, cut: Cut, opset: int, shapes: Shapes) -> Converted:
     """Convert at the first opset, from `opset` on, that works."""
     _refuse_shared_memory(program, cut)
-    reason, follows_declared_ranks = "", False
+    reason = ""
+    settled: Causes = {}
     while True:
+        scope = Scope(program, opset, convert_operator)
+        scope.ranks = Ranks(settled)
         try:
-            converted = build(program, cut, opset, shapes, follows_declared_ranks)
-        except RankError:
-            if follows_declared_ranks:
-                raise
-            follows_declared_ranks = True
+            model = _build(scope, cut, shapes)
         except OpsetError as error:
             if not opset < error.needed <= LAST_OPSET:
                 raise UnsupportedError(f"{error} needs opset {error.needed}, which is out of range.") from error
             opset, reason = error.needed, str(error)
+        except UnsupportedError:
+            if not scope.ranks.findings():  # with more ranks known, it may yet convert
+                raise
         else:
-            converted.opset_reason = reason
-            return converted
+            if not scope.ranks.findings():
+                return Converted(model, scope, reason)
+        settled = {**settled, **scope.ranks.findings()}
 
 
-def build(program: Program, cut: Cut, opset: int, shapes: Shapes, follows_declared_ranks: bool) -> Converted:
-    scope = Scope(program, opset, convert_operator)
-    scope.follows_declared_ranks = follows_declared_ranks
-    model = Model(scope.graph, opset, [], [])
+def _build(scope: Scope, cut: Cut, shapes: Shapes) -> Model:
+    model = Model(scope.graph, scope.opset, [], [])
     for operator in all_operators(cut):
         scope.names_read.update(operator.input_names())
         scope.names_read.update(name for block in operator.blocks for name in block.results)
@@ -101,7 +104,7 @@ def build(program: Program, cut: Cut, opset: int, shapes: Shapes, follows_declar
             scope.run([operator])
             progress.advance()
     _add_outputs(model, scope, cut)
-    return Converted(model, scope)
+    return model
 
 
 def _add_inputs(model: Model, scope: Scope, cut: Cut, shapes: Shapes) -> None:
@@ -153,12 +156,11 @@ def _add_outputs(model: Model, scope: Scope, cut: Cut) -> None:
     offsets: dict[str, Value] = {}
     for name, port in cut.outputs.items():
         try:
+            if isinstance(found := scope.lookup(port.variable), OneOf):
+                scope.variables[port.variable] = found.as_output(scope)
             value, found = scope.tensor(port.variable), scope.lookup(port.variable)
         except FluidOnnxError as error:
             raise type(error)(f"the output '{name}' cannot be exported: {error}") from error
-        declared = scope.program.variables.get(port.declared_as)
-        if value.shape is None and declared and declared.shape is not None:  # ONNX wants the rank of every output
-            scope.assume(value, [None] * len(declared.shape))
         if name in model.input_names and value is not model.graph.inputs[model.input_names.index(name)]:
             name = _name_after_overwriting(name, port.variable, scope, cut)
         model.output_names.append(name)

@@ -10,8 +10,9 @@ import numpy as np
 from fluid.program import Operator
 from fluid_onnx.bindings import Binding, Composite, Missing, Ragged
 from fluid_onnx.errors import FluidOnnxError, ModelError, OpsetError, PluginError, UnsupportedError
-from fluid_onnx.graph.values import INT64, RankError, Value
+from fluid_onnx.graph.values import Value
 from fluid_onnx.lod import inherited_lod
+from fluid_onnx.makers.control.cases import convert_by_cases, has_open_input
 from fluid_onnx.naming import origin_of
 from fluid_onnx.ops import Maker, Terms, node_maker, terms
 from fluid_onnx.scope import Scope
@@ -22,48 +23,34 @@ ALWAYS_IGNORED = frozenset({"is_test"})
 
 
 def convert_operator(operator: Operator, scope: Scope) -> None:
-    maker, its_terms = node_maker[operator.type], terms.get(operator.type, Terms())
     outer_origins, scope.origins = scope.origins, (origin_of(operator),)
     try:
-        scope.require_opset(its_terms.opset, "")
-        try:
-            results = _call(maker, operator, scope)
-        except RankError:
-            if not scope.follows_declared_ranks or not _take_declared_ranks(operator, scope):
-                raise
-            results = _call(maker, operator, scope)
-        _check_nothing_dropped(operator, scope, its_terms.ignores)
-        _bind(operator, scope, results)
+        if has_open_input(operator, scope):
+            convert_by_cases(operator, scope, _convert)
+        else:
+            _convert(operator, scope)
     except Exception as error:
         if hasattr(error, "operator"):  # from an inner block, and already explained
             raise
-        explained = _explain(error, operator, maker)
+        explained = _explain(error, operator, node_maker[operator.type])
         explained.operator = operator  # type: ignore[attr-defined]
         raise explained from error
     finally:
         scope.origins = outer_origins
 
 
+def _convert(operator: Operator, scope: Scope) -> None:
+    its_terms = terms.get(operator.type, Terms())
+    scope.require_opset(its_terms.opset, "")
+    results = _call(node_maker[operator.type], operator, scope)
+    _check_nothing_dropped(operator, scope, its_terms.ignores)
+    _bind(operator, scope, results)
+
+
 def _call(maker: Maker, operator: Operator, scope: Scope) -> Any:
     inputs = map(scope.variables.get, operator.input_names())
     composite = next((found for found in inputs if isinstance(found, Composite)), None)
     return composite.convert(maker, operator, scope) if composite else maker(operator, scope)
-
-
-def _take_declared_ranks(operator: Operator, scope: Scope) -> bool:
-    """Give inputs of unknown rank the one that the file declares, by a Reshape that fails where that is false."""
-    taken = False
-    for name in operator.input_names():
-        found, declared = scope.variables.get(name), scope.program.variables.get(name)
-        value = found.rows if isinstance(found, Ragged) else found
-        if not isinstance(value, Value) or value.shape is not None or not declared or declared.shape is None:
-            continue
-        rank = len(declared.shape)
-        scope.warn(f"The rank of '{name}' depends on the data. The ONNX file stops with an error unless it is {rank}.")
-        sizes = scope.Gather(scope.Shape(value), np.arange(rank, dtype=INT64))
-        value = scope.assume(scope.Reshape(value, sizes, allowzero=int(scope.opset >= 14) or None), [None] * rank)
-        scope.variables[name], taken = Ragged(value, found.lod) if isinstance(found, Ragged) else value, True
-    return taken
 
 
 def describe(operator: Operator) -> str:

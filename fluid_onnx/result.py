@@ -19,9 +19,11 @@ FORMAT_NAMES = {"fluid": "Fluid", "pdmodel": ".pdmodel", "pir": "PIR"}
 class TensorInfo:
     name: str
     dtype: str
-    shape: tuple[int | str, ...]  # a string names a dynamic size
+    shape: tuple[int | str, ...] | None  # a string names a dynamic size; None if even the rank is dynamic
 
     def __str__(self) -> str:
+        if self.shape is None:
+            return f"{self.name}: {self.dtype}, of a rank that depends on the data"
         return f"{self.name}: {self.dtype}[{', '.join(map(str, self.shape))}]"
 
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, MutableMapping
 from typing import Any
 
 import numpy as np
@@ -14,17 +14,20 @@ from fluid_onnx.bindings import Binding, Composite, Lod, Missing, Ragged
 from fluid_onnx.errors import ModelError, OpsetError, UnsupportedError
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.values import DType, Node, Shape, Size, Value
+from fluid_onnx.ranks import Ranks
 
 
 class Scope(ControlBuilder):
     def __init__(self, program: Program, opset: int, convert: Callable[[Operator, Scope], None]) -> None:
         super().__init__(opset)
         self.program = program
-        self.variables: dict[str, Binding] = {}  # what each variable holds at this point of the program
+        self.variables: MutableMapping[str, Binding] = {}  # what each variable holds at this point of the program
         self.parameters: dict[str, Value] = {}
         self.slots_read: set[tuple[Operator, str]] = set()
         self.names_read: set[str] = set()  # the variables that some operator reads, or the model gives
-        self.follows_declared_ranks = False  # where a rank depends on the data, and a maker cannot do without it
+        self.ranks = Ranks()
+        self.loops: dict[Operator, Any] = {}  # what earlier attempts at each loop found out
+        self.loop_around: Any = None  # the same, for the innermost loop that is being converted
         self._convert = convert
 
     @property

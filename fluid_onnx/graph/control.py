@@ -62,14 +62,17 @@ class ControlBuilder(OpsetBuilder):
         *,
         count: Size | None = None,
         condition: Value | None = None,
+        shapes: Sequence[Shape | None] | None = None,
     ) -> list[Value]:
         """Emit a Loop; return the last carried values, then the scanned ones.
 
         `body(index, carried)` may be called several times: sizes are taken to stay as they were at the start,
-        and the body is emitted again without each size that it turns out to change.
+        and the body is emitted again without each size that it turns out to change. A caller who knows which
+        change gives `shapes`, with a new symbol for each of those.
         """
-        shapes = [value.shape for value in carried]
-        loose: set[str] = set()
+        shapes = [value.shape for value in carried] if shapes is None else list(shapes)
+        loose = {dim for shape in shapes for dim in shape or () if isinstance(dim, str)}
+        loose -= {dim for value in carried for dim in value.shape or ()}
         while True:
             with self.subgraph() as graph:
                 state = [

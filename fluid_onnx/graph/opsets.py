@@ -57,6 +57,15 @@ class OpsetBuilder(SizeBuilder):
             result = self.Reshape(x, self.vector(sizes), allowzero=1 if literal else None)
         return self.assume(result, [None if dim == -1 else dim for dim in dims])
 
+    def reshape_literally(self, x: Value, sizes: Value) -> Value:
+        """Reshape to a vector of sizes, of which any may be 0."""
+        if self.opset >= 14:
+            return self.Reshape(x, sizes, allowzero=1)
+        # Here a 0 would mean "as before". So the first becomes -1 and the others 1, which then broadcasts to 0.
+        is_zero = self.cast(sizes < 1, INT64)
+        is_first_zero = is_zero * self.cast(self.CumSum(is_zero, 0) < 2, INT64)
+        return self.Expand(self.Reshape(x, sizes + is_zero - 2 * is_first_zero), sizes)
+
     def may_be_empty(self, symbols: Sequence[str]) -> bool:
         """Whether one of these sizes is a count that the data decides, such as that of detections."""
         return any(self.symbols.is_counted(symbol) for symbol in symbols)

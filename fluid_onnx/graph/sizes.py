@@ -15,7 +15,7 @@ from fluid_onnx.graph.builder import Builder
 from fluid_onnx.graph.folding import FOLDS
 from fluid_onnx.graph.inference import Result
 from fluid_onnx.graph.simplify import RESHAPES
-from fluid_onnx.graph.values import INT32, INT64, Dim, Node, Size, Value
+from fluid_onnx.graph.values import INT32, INT64, Dim, Node, RankError, Size, Value
 
 LONGEST = 32  # a longer tensor is data, not a list of sizes
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Mod", "Max", "Min"})
@@ -53,7 +53,7 @@ class SizeBuilder(Builder):
         if x.sizes is not None:
             return list(x.sizes)
         if x.size is None:
-            raise UnsupportedError("the length of a list of sizes depends on the data")
+            raise RankError("the length of a list of sizes depends on the data")
         node = x.made_by("Cast", "Concat", *RESHAPES)
         if node and x.rank <= 1 and (node.op_type != "Cast" or {x.dtype, node.input(0).dtype} == {INT32, INT64}):
             parts = node.inputs if node.op_type == "Concat" else node.inputs[:1]

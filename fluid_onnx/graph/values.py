@@ -57,13 +57,26 @@ class Value:
     Python's operators emit nodes. As in ONNX, `/` and `//` on integers truncate. `==` is identity.
     """
 
-    __slots__ = ("builder", "data", "dtype", "hint", "is_sequence", "name", "node", "shape", "sizes", "symbol")
+    __slots__ = (
+        "builder",
+        "data",
+        "dtype",
+        "hint",
+        "is_sequence",
+        "name",
+        "node",
+        "possible",
+        "shape",
+        "sizes",
+        "symbol",
+    )
     __array_ufunc__ = None  # so that `array * value` comes here
 
     def __init__(self, builder: Builder, dtype: DType, shape: Shape | None, *, is_sequence: bool = False) -> None:
         self.builder = builder
         self.dtype = dtype
         self.shape = shape  # None when even the rank is unknown; for a sequence, that of its elements
+        self.possible: tuple[Shape, ...] = ()  # where its rank is open, or its length as a list of sizes: the cases
         self.is_sequence = is_sequence
         self.node: Node | None = None
         self.data: np.ndarray | StoredTensor | Deferred | None = None

@@ -2,12 +2,13 @@
 
 from __future__ import annotations
 
+from itertools import combinations
+
 from fluid import releases
 from fluid_onnx.graph.opsets import TO_END, normal_axis
+from fluid_onnx.graph.values import Shape
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
-
-RANK_FREE = frozenset({"scale", "assign", "cast", "sigmoid", "tanh", "relu", "exp"})
 
 
 @register("reshape2", "reshape", ignores={"inplace"}, limits="may stop the run where an input of the model is empty")
@@ -23,7 +24,10 @@ def reshape2_op(operator: Operator, scope: Scope) -> Value:
 
 @register("transpose2", "transpose", ignores={"data_format"})
 def transpose2_op(operator: Operator, scope: Scope) -> Value:
-    return scope.transpose(scope.input(operator, "X"), operator.attr("axis"))
+    x, perm = scope.input(operator, "X"), operator.attr("axis")
+    if len(perm) != x.rank and x.rank > 0:
+        raise UnsupportedError(f"it orders {len(perm)} axes, but its input has {x.rank}")
+    return scope.transpose(x, perm)
 
 
 @register("flatten2", "flatten")
@@ -39,47 +43,56 @@ def flatten_contiguous_range_op(operator: Operator, scope: Scope) -> Value:
     return scope.reshape(x, [*dims[:first], scope.product(dims[first : last + 1]), *dims[last + 1 :]])
 
 
-def _only_leaves_model(operator: Operator, scope: Scope) -> bool:
-    """Whether the result goes to the model's outputs through nothing that needs its rank."""
-    reached = set(operator.outputs["Out"])
-    for other in scope.program.block.walk():
-        if other is not operator and not reached.isdisjoint(other.input_names()):
-            if other.type not in RANK_FREE:
-                return False
-            reached.update(other.output_names())
-    return not reached.isdisjoint(scope.program.outputs.values())
-
-
-def _squeeze_at_run_time(scope: Scope, x: Value, named: set[int]) -> Value:
-    shape = scope.Shape(x)
-    is_kept = ~scope.Equal(shape, 1) | scope.constant([axis not in named for axis in range(x.rank)])
-    kept = scope.Gather(shape, scope.squeeze(scope.NonZero(is_kept), [0]))
-    return scope.Reshape(x, kept, allowzero=int(scope.opset >= 14) or None)
-
-
-@register("squeeze2", "squeeze", limits="a dynamic axis that it names must be 1, unless the result is an output")
+@register("squeeze2", "squeeze")
 def squeeze2_op(operator: Operator, scope: Scope) -> Value:
+    """Paddle drops those of the named axes that turn out to be 1. Naming none means all."""
     x, axes = scope.input(operator, "X"), scope.fixed_list(operator, "axes")
     if x.shape is None and not axes:
         return scope.Squeeze(x)
     if x.rank == 0:
         return x
-    named = {normal_axis(axis, x.rank) for axis in axes or range(x.rank)}
+    named = sorted({normal_axis(axis, x.rank) for axis in axes or range(x.rank)})
     ones = [axis for axis in named if x.dims[axis] == 1]
     dynamic = [axis for axis in named if isinstance(x.dims[axis], str)]
-    if dynamic and not scope.follows_declared_ranks:  # Paddle drops those of them that turn out to be 1
-        if not axes:
-            return scope.Squeeze(x)
-        is_indexing = x.made_by("Slice") is not None  # how Paddle spells x[0, ::2]
-        if scope.follows(releases.SQUEEZE_SKIPS) and not is_indexing and _only_leaves_model(operator, scope):
-            return _squeeze_at_run_time(scope, x, named)
-    if dynamic and not axes:
-        scope.warn("A squeeze without axes keeps its dynamic axes here, where Paddle drops those that happen to be 1.")
-    declared = scope.declared(operator, "Out").shape
-    dropped = len(dynamic) if declared is None else x.rank - len(ones) - len(declared)
-    if 0 < dropped < len(dynamic):
-        raise UnsupportedError("the rank of its result depends on dynamic sizes. Fix them with --input_shape")
-    return as_scalar_of_release(operator, scope, scope.squeeze(x, ones + (dynamic if dropped > 0 else [])))
+    if dynamic and axes and not scope.follows(releases.SQUEEZE_SKIPS):
+        ones, dynamic = ones + dynamic, []
+    shapes = _squeezed_shapes(scope, x, ones, dynamic)
+    if allowed := scope.ranks.settled.get(operator):
+        shapes = [shape for shape in shapes if len(shape) in allowed] or shapes
+    kept = x.rank - len(ones)
+    if len(shapes) == 1 and len(shapes[0]) in (kept, kept - len(dynamic)):
+        dropped = ones if len(shapes[0]) == kept else ones + dynamic
+        return as_scalar_of_release(operator, scope, scope.squeeze(x, dropped))
+    result = _squeeze_at_run_time(scope, x, named, shapes) if axes or len(shapes) == 1 else scope.Squeeze(x)
+    if not all(shapes) and not scope.follows(releases.RANK_0):
+        result = scope.Expand(result, [1])
+        shapes = [shape for shape in shapes if shape] or [(1,)]
+    if len(shapes) == 1:
+        return scope.assume(result, shapes[0])
+    scope.ranks.offer(operator, scope.graph, result, shapes)
+    return result
+
+
+def _squeezed_shapes(scope: Scope, x: Value, ones: list[int], dynamic: list[int]) -> list[Shape]:
+    """The shape for each number of dynamic axes that may go, from all of them down to none."""
+    shapes = []
+    for count in range(len(dynamic), -1, -1):
+        first, *others = (
+            tuple(dim for axis, dim in enumerate(x.dims) if axis not in (*ones, *dropped))
+            for dropped in combinations(dynamic, count)
+        )
+        sizes = zip(first, *others, strict=True)
+        shapes.append(tuple(each[0] if len(set(each)) == 1 else scope.symbols.counted() for each in sizes))
+    return shapes
+
+
+def _squeeze_at_run_time(scope: Scope, x: Value, named: list[int], shapes: list[Shape]) -> Value:
+    shape = scope.Shape(x)
+    is_kept = ~scope.Equal(shape, 1) | scope.constant([axis not in named for axis in range(x.rank)])
+    kept = scope.Gather(shape, scope.squeeze(scope.NonZero(is_kept), [0]))
+    if len(shapes) == 1:
+        kept = scope.Reshape(kept, [len(shapes[0])])
+    return scope.reshape_literally(x, kept)
 
 
 @register("unsqueeze2", "unsqueeze")

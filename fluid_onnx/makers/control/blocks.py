@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections import ChainMap
 from collections.abc import Mapping, Sequence
 
 from fluid.program import Block
@@ -43,7 +44,7 @@ def rebind(operator: Operator, scope: Scope, names: list[str], bindings: Sequenc
 def run_block(scope: Scope, block: Block, given: Mapping[str, Binding], wanted: list[str]) -> list[Binding | None]:
     """Convert a block with some variables set, and return what others hold at its end. It leaves none changed."""
     outer = scope.variables
-    scope.variables = {**outer, **given}
+    scope.variables = ChainMap(dict(given), *(outer.maps if isinstance(outer, ChainMap) else [outer]))
     try:
         for operator in block.operators:
             unwritten = [name for name in operator.input_names() if name not in scope.variables]

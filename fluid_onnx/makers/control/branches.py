@@ -4,18 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from functools import reduce
 from typing import Any
 
-import numpy as np
-
 from fluid.program import Block
-from fluid_onnx.bindings import Binding, Composite, Missing, Ragged
+from fluid_onnx.bindings import Binding, Composite, Missing
 from fluid_onnx.graph.values import BOOL, Graph, Node
 from fluid_onnx.makers.control.arrays import TensorArray
 from fluid_onnx.makers.control.blocks import BOOKKEEPING, EMPTY, UNSET, changed_outside, held, rebind, run_block
-from fluid_onnx.makers.control.forms import Form, as_binding, as_item, conformed, is_stand_in, is_unset
+from fluid_onnx.makers.control.forms import Form, OneOf, Tensor, as_item, by_kind, forms_of, gathered, is_unset, spread
 from fluid_onnx.makers.control.storage import Store
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 
@@ -29,7 +27,6 @@ class Fork:
         attrs = {"then_branch": self.arms[True], "else_branch": self.arms[False]}
         self.node = Node("If", [condition], attrs, origins=scope.origins)
         self.sides_run: set[bool] = set()
-        self.has_stand_ins = scope.program.format == "pir"  # earlier, a 0 in a branch was the model's own
 
     def run(self, side: bool, block: Block, wanted: list[str]) -> list[Binding | None]:
         self.sides_run.add(side)
@@ -50,38 +47,25 @@ class Fork:
             return UNSET if then is None else then
         if isinstance(then, TensorArray) or isinstance(otherwise, TensorArray):
             return self._merge_arrays(*(each if isinstance(each, TensorArray) else EMPTY for each in (then, otherwise)))
-        if isinstance(then, Composite | Missing) or isinstance(otherwise, Composite | Missing):
+        if not (isinstance(then, Tensor | None) and isinstance(otherwise, Tensor | None)):
             other = Missing("it reads a variable that a branch sets to something other than a tensor")
             return next((each for each in (then, otherwise) if isinstance(each, Missing)), other)
-        items = [None if each is None or is_unset(each) else as_item(each) for each in (then, otherwise)]
-        if items == [None, None]:
+        if is_unset(then) and is_unset(otherwise):
             return next(each for each in (then, otherwise) if each is not None)
-        return as_binding(self._merge_items(*items))
+        return self._merge_tensors(None if is_unset(then) else then, None if is_unset(otherwise) else otherwise)
 
-    def _merge_items(self, then: Ragged | None, otherwise: Ragged | None) -> Ragged:
-        form, columns = self._shared_form([item for item in (then, otherwise) if item]), []
-        for side, item in ((True, then), (False, otherwise)):
+    def _merge_tensors(self, then: Tensor | None, otherwise: Tensor | None) -> Tensor:
+        forms, columns = by_kind([*forms_of(then), *forms_of(otherwise)]), []
+        for side, tensor in ((True, then), (False, otherwise)):
             with self._inside(side):
-                item = (
-                    conformed(self.scope, item, form, may_stand_in=self.has_stand_ins)
-                    if item
-                    else form.blank(self.scope)
-                )
-                columns.append([item.rows, *item.lod])
-        rows, *lod = (self._result(*pair) for pair in zip(*columns, strict=False))
-        return Ragged(rows, tuple(lod))
-
-    def _shared_form(self, items: list[Ragged]) -> Form:
-        real = [item for item in items if not (self.has_stand_ins and is_stand_in(item.rows))] or items
-        forms = [Form.of(item) for item in real]
-        widest = max(forms, key=lambda form: len(form.shape or ()))
-        dtypes = [form.dtype for form in forms]
-        dtype = np.result_type(*([each for each in dtypes if each.kind == "f"] or dtypes))
-        return replace(widest, dtype=dtype, levels=reduce(Form.covering, forms).levels)
+                columns.append(spread(self.scope, tensor, forms))
+        return gathered(self.scope, (self._result(*pair) for pair in zip(*columns, strict=True)), forms)
 
     def _merge_arrays(self, then: TensorArray, otherwise: TensorArray) -> TensorArray:
-        if then.items is not None and otherwise.items is not None and len(then.parts) == len(otherwise.parts):
-            return TensorArray(tuple(map(self._merge_items, then.items, otherwise.items)))
+        kinds = [[Form.of(item).kind for item in array.items or ()] for array in (then, otherwise)]
+        if then.items is not None and otherwise.items is not None and kinds[0] == kinds[1]:
+            merged = map(self._merge_tensors, then.items, otherwise.items)
+            return TensorArray(tuple(as_item(each) for each in merged if not isinstance(each, OneOf)))
         forms = [form for array in (then, otherwise) if (form := array.form(self.scope))]
         form, columns = reduce(Form.covering, forms), []
         if forms[0].dtype != forms[-1].dtype:
@@ -126,6 +110,10 @@ class OneSided(Composite):
 
     description = "set in only one branch"
 
+    def outside(self) -> Binding:
+        """The variable as it is outside its branch: zeros, if that did not run."""
+        return self.fork.merge(*_by_side(self.side, self.inner, None))
+
     def convert(self, maker: Callable[[Operator, Scope], Any], operator: Operator, scope: Scope) -> Any:
         if operator.type == "select_input" or operator.blocks:
             return maker(operator, scope)
@@ -136,10 +124,7 @@ class OneSided(Composite):
 
 
 def settled(binding: Binding | None) -> Binding | None:
-    """The binding as it is outside its branch: zeros, if that did not run."""
-    if not isinstance(binding, OneSided):
-        return binding
-    return binding.fork.merge(*_by_side(binding.side, binding.inner, None))
+    return binding.outside() if isinstance(binding, OneSided) else binding
 
 
 def _by_side(side: bool, own: Binding | None, other: Binding | None) -> tuple[Binding | None, Binding | None]:

@@ -14,10 +14,9 @@ from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.values import Dim
 from fluid_onnx.makers.control.arrays import TensorArray
 from fluid_onnx.makers.control.blocks import EMPTY
-from fluid_onnx.makers.control.forms import Form, as_binding, as_item, conformed, is_unset
+from fluid_onnx.makers.control.forms import Form, Tensor, as_item, by_kind, forms_of, gathered, is_unset, spread
 from fluid_onnx.makers.control.indices import difference
 from fluid_onnx.makers.control.storage import SEQUENCE_OPSET, Recording, Run, Store, columns_of, sizes_of
-from fluid_onnx.makers.sequence.offsets import indices
 from fluid_onnx.ops import Scope, UnsupportedError, Value
 
 
@@ -48,10 +47,14 @@ class Carrier:
             return self
         if isinstance(after, TensorArray):
             return Listed(self.before if isinstance(self.before, TensorArray) else EMPTY, after.form(scope))
-        if not isinstance(after, Value | Ragged):
+        if not isinstance(after, Tensor):
             raise UnsupportedError("a loop changes a variable that is neither a tensor nor a tensor array")
-        before = self.before if isinstance(self.before, Value | Ragged) and not is_unset(self.before) else None
-        return Plain(None if before is None else as_item(before), Form.of(as_item(after)))
+        before = self.before if isinstance(self.before, Tensor) and not is_unset(self.before) else None
+        return Plain(before, by_kind([*forms_of(before), *forms_of(after)]))
+
+    def resumed(self, scope: Scope, before: Binding | None) -> Carrier:
+        """The carrier for another attempt at the loop, which keeps what this one has learnt."""
+        return first_carrier(scope, before)
 
     def leave(self, scope: Scope, after: Binding | None, state: list[Value]) -> Step:
         return Step([])
@@ -62,35 +65,44 @@ class Carrier:
 
 @dataclass(eq=False)
 class Plain(Carrier):
-    before: Ragged | None
-    form: Form
+    before: Tensor | None
+    forms: tuple[Form, ...]  # one for each kind of tensor that the variable may hold
 
     def start(self, scope: Scope) -> Sequence[Value]:
-        item = self.form.blank(scope) if self.before is None else conformed(scope, self.before, self.form)
-        if self.form.levels and not item.lod:  # where a sequence is optional, Paddle takes each row for one
-            return [item.rows, *[indices(scope, scope.dim(item.rows, 0) + 1)] * self.form.levels]
-        return [item.rows, *item.lod]
+        return spread(scope, self.before, self.forms)
 
     def enter(self, scope: Scope, index: Value, state: Iterator[Value]) -> Binding:
-        return as_binding(Ragged(next(state), tuple(next(state) for _ in range(self.form.levels))))
+        return gathered(scope, state, self.forms)
 
     def revised(self, scope: Scope, entered: Binding | None, after: Binding | None) -> Carrier:
         if isinstance(after, TensorArray):
             return Listed(EMPTY, after.form(scope))
-        if not isinstance(after, Value | Ragged) or is_unset(after):
+        if not isinstance(after, Tensor) or is_unset(after):
             return self
-        old, new = self.form, Form.of(as_item(after))
-        is_number = self.before is not None and self.before.rows.size == 1
-        takes_rank = is_number and new.shape is not None and len(new.shape) != len(old.shape or ())
-        if takes_rank or new.dtype != old.dtype or new.levels != old.levels:
-            return Plain(self.before, new)
+        forms = by_kind([*self.forms, *forms_of(after)])
+        if _ranks(forms) != _ranks(self.forms):
+            return Plain(self.before, forms)
+        # The body sees these sizes only where the rank is open. Elsewhere the loop itself finds those that vary.
+        is_seen = any(new.shapes != old.shapes and not new.shape for new, old in zip(forms, self.forms, strict=True))
+        if is_seen:
+            return Plain(self.before, forms)
+        self.forms = forms
         return self
 
+    def resumed(self, scope: Scope, before: Binding | None) -> Carrier:
+        if not isinstance(before, Tensor | None):
+            return first_carrier(scope, before)
+        before = None if is_unset(before) else before
+        return Plain(before, by_kind([*self.forms, *forms_of(before)]))
+
     def leave(self, scope: Scope, after: Binding | None, state: list[Value]) -> Step:
-        if not isinstance(after, Value | Ragged) or is_unset(after):
+        if not isinstance(after, Tensor) or is_unset(after):
             return Step(state)
-        item = as_item(after)
-        return Step([item.rows, *item.lod])
+        return Step(spread(scope, after, self.forms))
+
+
+def _ranks(forms: Sequence[Form]) -> list[list[int]]:
+    return [[len(shape) for shape in form.shapes] for form in forms]
 
 
 @dataclass(eq=False)
@@ -107,8 +119,7 @@ class Counter(Carrier):
         is_alike = isinstance(after, Value) and (after.dtype, after.shape) == (entered.dtype, entered.shape)
         if isinstance(after, Value) and is_alike and difference(after, entered) == 1:
             return self
-        item = as_item(self.before)
-        return Plain(item, Form.of(item)).revised(scope, entered, after)
+        return Plain(self.before, forms_of(self.before)).revised(scope, entered, after)
 
 
 @dataclass(eq=False)
@@ -131,6 +142,11 @@ class Listed(Carrier):
         forms = [form for form in (self.form, *(array.form(scope) for array in arrays)) if form]
         form = forms[0].covering(forms[-1]) if forms else None
         return self if form == self.form else Listed(self.before, form)
+
+    def resumed(self, scope: Scope, before: Binding | None) -> Carrier:
+        before = before if isinstance(before, TensorArray) else EMPTY
+        forms = [form for form in (self.form, before.form(scope)) if form]
+        return Listed(before, forms[0].covering(forms[-1]) if forms else None)
 
     def leave(self, scope: Scope, after: Binding | None, state: list[Value]) -> Step:
         return Step(_array(after).stored(scope, self.form).sequences if self.form else [])
@@ -177,6 +193,8 @@ class Appended(Carrier):
         if tuple(kept) != _array(entered).parts or not isinstance(item, Ragged):
             return self.general(scope)
         last = self.last and self.last.revised(scope, None, item)
+        if isinstance(last, Plain) and len(last.forms) > 1:
+            return self.general(scope)
         shapes = [column.shape for column in columns_of(scope, item)]
         self.is_regular = all(
             shape is not None and all(isinstance(dim, int) or dim in self.outer_sizes for dim in shape)
@@ -192,6 +210,10 @@ class Appended(Carrier):
         self.form = form  # its sizes play no part in the body
         return self
 
+    def resumed(self, scope: Scope, before: Binding | None) -> Carrier:
+        fresh = first_carrier(scope, before)
+        return replace(fresh, form=self.form) if isinstance(fresh, Appended) else fresh
+
     def leave(self, scope: Scope, after: Binding | None, state: list[Value]) -> Step:
         item, count = _array(after).parts[-1], self._last_count()
         assert isinstance(item, Ragged) and self.form
@@ -206,7 +228,7 @@ class Appended(Carrier):
         return TensorArray((*self.before.parts, Recording(passes, stacks[:-1], stacks[-1], self.is_regular, store)))
 
     def _last_count(self) -> int:
-        return 1 + self.last.form.levels if self.last else 0
+        return 1 + self.last.forms[0].levels if self.last else 0
 
 
 def _array(binding: Binding | None) -> TensorArray:
@@ -218,10 +240,11 @@ def _array(binding: Binding | None) -> TensorArray:
 def first_carrier(scope: Scope, before: Binding | None) -> Carrier:
     if isinstance(before, TensorArray):
         final = before.parts[-1] if before.parts else None
-        last = Plain(final, Form.of(final)) if isinstance(final, Ragged) else None
+        last = Plain(final, forms_of(final)) if isinstance(final, Ragged) else None
         return Appended(before, last, set(scope.visible_sizes()))
-    if not isinstance(before, Value | Ragged) or is_unset(before) or before in scope.parameters.values():
+    is_parameter = isinstance(before, Value) and scope.parameters.get(before.name or "") is before
+    if not isinstance(before, Tensor) or is_unset(before) or is_parameter:
         return Carrier(before)
     if isinstance(before, Value) and before.size == 1 and before.dtype.kind == "i":
         return Counter(before)
-    return Plain(as_item(before), Form.of(as_item(before)))
+    return Plain(before, forms_of(before))

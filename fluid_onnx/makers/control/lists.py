@@ -80,7 +80,7 @@ def _read(operator: Operator, scope: Scope, array: TensorArray, index: Value) ->
         return array.read(scope, index)
     # Inside a block, the read may be guarded until a later pass has filled the array.
     shape = tuple(None if size < 0 else size for size in declared.shape or ())
-    return Form(declared.dtype, shape, 0).blank(scope)
+    return Form(declared.dtype, (shape,), 0).blank(scope)
 
 
 @register("read_from_array", ignores={"X_W"})

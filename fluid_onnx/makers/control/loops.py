@@ -2,36 +2,75 @@
 
 from __future__ import annotations
 
+from dataclasses import dataclass, field
 from itertools import islice
 
 from fluid.program import Block
 from fluid_onnx.bindings import Binding, Missing, Ragged
 from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.values import INT64, Shape
 from fluid_onnx.makers.control.blocks import BOOKKEEPING, changed_outside, held, rebind, run_block
 from fluid_onnx.makers.control.branches import as_result, settled
-from fluid_onnx.makers.control.carriers import Carrier, RetryError, first_carrier
-from fluid_onnx.makers.control.forms import as_item
+from fluid_onnx.makers.control.carriers import Appended, Carrier, RetryError, first_carrier
+from fluid_onnx.makers.control.forms import as_item, narrowed
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 
-MAX_ATTEMPTS_EACH = 6  # no variable needs more, unless its type goes round in a circle
+
+@dataclass
+class _Lessons:
+    """What the attempts at one loop have found out. It is kept for when a loop around it is converted again."""
+
+    carriers: list[Carrier] = field(default_factory=list)
+    varying: dict[tuple[int, int], set[int]] = field(default_factory=dict)  # axes, by variable and carried value
+    open_ranks: set[tuple[int, int]] = field(default_factory=set)
+    is_draft: bool = False  # whether the attempt under way holds a draft of an inner loop
+
+    def shape(self, scope: Scope, key: tuple[int, int], first: Value) -> Shape | None:
+        if first.shape is None or key in self.open_ranks:
+            return None
+        axes = self.varying.get(key, ())
+        return tuple(scope.symbols.counted() if axis in axes else dim for axis, dim in enumerate(first.shape))
+
+    def learn(self, key: tuple[int, int], entered: Value, left: Value) -> bool:
+        """Note the sizes that a pass changes. Return whether any is news."""
+        if entered.shape is None:
+            return False
+        if left.shape is None or left.rank != entered.rank:
+            self.open_ranks.add(key)
+            return True
+        known = self.varying.setdefault(key, set())
+        news = {axis for axis in range(left.rank) if left.dims[axis] != entered.dims[axis]} - known
+        known.update(news)
+        return bool(news)
 
 
 class _While:
     """One attempt at a loop. Each variable has a name at the start of the block, and one at its end."""
 
-    def __init__(self, scope: Scope, block: Block, starts: list[str], ends: list[str], carriers: list[Carrier]) -> None:
-        self.scope, self.block, self.starts, self.ends, self.carriers = scope, block, starts, ends, carriers
-        self.first = [carrier.start(scope) for carrier in carriers]
-        self.scan_counts: list[int] = []
+    def __init__(self, scope: Scope, block: Block, starts: list[str], ends: list[str], lessons: _Lessons) -> None:
+        self.scope, self.block, self.starts, self.ends = scope, block, starts, ends
+        self.lessons, self.carriers = lessons, lessons.carriers
+        self.first = [carrier.start(scope) for carrier in self.carriers]
+        self.keys = [(place, column) for place, values in enumerate(self.first) for column in range(len(values))]
+        self.scan_counts = [0] * len(self.carriers)
+        self.after: list[Binding | None] = [None] * len(self.carriers)
 
-    def emit(self, condition: Value) -> list[Binding | None]:
-        carried = [self.scope.constant(0), *(value for values in self.first for value in values)]
-        passes, *results = self.scope.loop(self._body, carried, condition=condition)
-        stacks = iter(results[len(carried) - 1 :])
-        return [
-            carrier.finish(self.scope, passes, state, list(islice(stacks, count)))
+    def emit(self, condition: Value, *, is_draft: bool = False) -> list[Binding | None]:
+        """A draft has an empty body."""
+        scope, first = self.scope, [value for values in self.first for value in values]
+        shapes = [self.lessons.shape(scope, key, value) for key, value in zip(self.keys, first, strict=True)]
+        body = (lambda _, carried: Step(carried)) if is_draft else self._body
+        passes, *results = scope.loop(
+            body, [scope.constant(0, INT64), *first], condition=condition, shapes=[(), *shapes]
+        )
+        stacks = iter(results[len(first) :])
+        lasts = [
+            carrier.finish(scope, passes, state, list(islice(stacks, count)))
             for carrier, state, count in zip(self.carriers, self._shares(results), self.scan_counts, strict=True)
         ]
+        if condition.is_const:  # then it runs at least once
+            return [narrowed(scope, last, after) for last, after in zip(lasts, self.after, strict=True)]
+        return lasts
 
     def _shares(self, values: list[Value]) -> list[list[Value]]:
         remaining = iter(values)
@@ -49,12 +88,12 @@ class _While:
         if revised != self.carriers:
             raise RetryError(dict(zip(self.carriers, revised, strict=True)))
         steps = [c.leave(scope, end, state) for c, end, state in zip(self.carriers, after, states, strict=True)]
-        self.scan_counts = [len(step.scanned) for step in steps]
-        return Step(
-            [index + 1, *(value for step in steps for value in step.carried)],
-            [value for step in steps for value in step.scanned],
-            _tensor(proceed).rows,
-        )
+        left = [value for step in steps for value in step.carried]
+        news = [self.lessons.learn(*each) for each in zip(self.keys, carried[1:], left, strict=True)]
+        if any(news):
+            raise RetryError({carrier: carrier for carrier in self.carriers})
+        self.scan_counts, self.after = [len(step.scanned) for step in steps], after
+        return Step([index + 1, *left], [value for step in steps for value in step.scanned], _tensor(proceed).rows)
 
 
 def _tensor(binding: Binding | None) -> Ragged:
@@ -70,19 +109,42 @@ def _run_while(
     (block,), outer = operator.blocks, changed_outside(operator, scope)
     values = [settled(held(scope, name)) for name in arguments + outer]
     if not condition.is_const or condition.load().item():
-        carriers = [first_carrier(scope, value) for value in values]
-        for _ in range(MAX_ATTEMPTS_EACH * (len(carriers) + 1)):
-            try:
-                values = _While(scope, block, block.arguments + outer, results + outer, carriers).emit(condition)
-                break
-            except RetryError as retry:
-                if retry.replacements.keys().isdisjoint(carriers):  # it is meant for a loop around this one
-                    raise
-                carriers = [retry.replacements.get(carrier, carrier) for carrier in carriers]
-        else:
-            raise UnsupportedError("one of its variables keeps changing its type or rank")
+        values = _settle(operator, scope, condition, values, block.arguments + outer, results + outer)
     rebind(operator, scope, outer, values[len(arguments) :])
     return values[: len(arguments)]
+
+
+def _settle(
+    operator: Operator, scope: Scope, condition: Value, values: list[Binding | None], starts: list[str], ends: list[str]
+) -> list[Binding | None]:
+    """Convert the body until the carriers suit it. Each attempt makes one more general, so this ends.
+
+    If each of several nested loops tried again by itself, the time would double with each level. So an inner one makes
+    do with a draft, and the outermost tries again for all.
+    """
+    lessons: _Lessons = scope.loops.setdefault(operator, _Lessons())
+    if len(lessons.carriers) == len(values):
+        lessons.carriers = [old.resumed(scope, value) for old, value in zip(lessons.carriers, values, strict=True)]
+    else:
+        lessons.carriers = [first_carrier(scope, value) for value in values]
+    around = scope.loop_around
+    scope.loop_around = lessons
+    try:
+        while True:
+            lessons.is_draft = False
+            try:
+                results = _While(scope, operator.blocks[0], starts, ends, lessons).emit(condition)
+                if not lessons.is_draft:
+                    return results
+            except RetryError as retry:
+                if retry.replacements.keys().isdisjoint(lessons.carriers):  # it is meant for a loop around this one
+                    raise
+                lessons.carriers = [retry.replacements.get(carrier, carrier) for carrier in lessons.carriers]
+            if around and not any(isinstance(carrier, Appended) for carrier in lessons.carriers):
+                around.is_draft = True
+                return _While(scope, operator.blocks[0], starts, ends, lessons).emit(condition, is_draft=True)
+    finally:
+        scope.loop_around = around
 
 
 _LIMITS = "opset 13 for tensor arrays that a pass does more with than append one tensor of the same shape"

@@ -103,7 +103,8 @@ class Store(Run):
     def at(self, scope: Scope, index: Value) -> Ragged:
         shapes = [self.element.shape] + [(None,)] * self.element.levels
         pairs = zip(self.sequences, shapes, strict=True)
-        return item_of(scope, [_tensor(scope, "SequenceAt", [sequence, index], shape) for sequence, shape in pairs])
+        rows, *lengths = (_tensor(scope, "SequenceAt", [sequence, index], shape) for sequence, shape in pairs)
+        return item_of(scope, [self.element.describe(scope, rows), *lengths])
 
     def inserted(self, scope: Scope, item: Ragged, index: Value | None = None) -> Store:
         if item.rows.dtype != self.element.dtype:
