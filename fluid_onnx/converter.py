@@ -9,12 +9,12 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fluid.aliases import changed_under_two_names
+from fluid.aliases import stale_reads
 from fluid.program import Block, Operator, Program, Variable
 from fluid.regions import writes
 from fluid_onnx.bindings import Ragged
 from fluid_onnx.cut import Cut
-from fluid_onnx.dispatch import convert_operator
+from fluid_onnx.dispatch import convert_operator, describe
 from fluid_onnx.errors import FluidOnnxError, OpsetError, UnsupportedError, UsageError
 from fluid_onnx.graph.values import INT64, Dim, Model, Value
 from fluid_onnx.lod import lod_names
@@ -60,12 +60,13 @@ def refuse_unsupported(cut: Cut) -> None:
 
 
 def _refuse_shared_memory(program: Program, cut: Cut) -> None:
-    end = max((operator.index for operator in all_operators(cut)), default=0)
-    for writer in changed_under_two_names(program.block):
-        if writer.index <= end:
+    exported = set(all_operators(cut))
+    outputs = {port.variable for port in cut.outputs.values()}
+    for read in stale_reads(program):
+        if read.reader in exported or (read.reader is None and read.variable in outputs):
             raise UnsupportedError(
-                f"operator '{writer.saved_type}' (number {writer.index}) changes in place a tensor that is also read "
-                "by a second name, outside its loop or branch. ONNX cannot share memory so. Clone the tensor first."
+                f"{describe(read.writer)} changes in place a tensor that is then read by a second name, "
+                f"'{read.variable}'. ONNX cannot share memory so. Clone the tensor first."
             )
 
 

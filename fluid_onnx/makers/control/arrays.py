@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import reduce
 from typing import Any, ClassVar
 
 from fluid_onnx.bindings import Composite, Ragged
 from fluid_onnx.graph.opsets import normal_axis
-from fluid_onnx.makers.control.forms import Form, with_levels
+from fluid_onnx.makers.control.forms import Form
 from fluid_onnx.makers.control.indices import difference
-from fluid_onnx.makers.control.storage import Computed, Run, Store, columns_of, item_of, sizes_of
+from fluid_onnx.makers.control.pages import Pages, SizeSources, fits_pages
+from fluid_onnx.makers.control.storage import Computed, Element, Run, Store, columns_of, element_of, item_of, sizes_of
 from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value
 
 Part = Ragged | Run
@@ -42,6 +43,9 @@ class TensorArray(Composite):
         forms = [Form.of(part) if isinstance(part, Ragged) else part.form(scope) for part in self.parts]
         return reduce(Form.covering, forms) if forms else None
 
+    def element(self) -> Element | None:
+        return shared_element([self])
+
     def _known_place(self, scope: Scope, index: Value) -> int | None:
         """The place among the parts of the element at `index`, if it is sure to be a known one."""
         from_end = difference(self.length(scope), index)
@@ -66,14 +70,14 @@ class TensorArray(Composite):
         front, back = TensorArray(self.parts[:cut]), TensorArray(self.parts[cut:])
 
         def from_part(part: TensorArray, index: Value) -> list[Value]:
-            item = with_levels(scope, part.read(scope, index), form.levels)
+            item = form.fitted(scope, part.read(scope, index))
             return [item.rows, *item.lod]
 
         middle = front.length(scope)
         rows, *lod = scope.branch(
             index < middle, lambda: from_part(front, index), lambda: from_part(back, index - middle)
         )
-        return Ragged(rows, tuple(lod))
+        return form.marked(Ragged(rows, tuple(lod)))
 
     def written(self, scope: Scope, index: Value, item: Ragged) -> TensorArray:
         """Where Paddle leaves a gap of unset elements, these are copies of the new one."""
@@ -82,6 +86,9 @@ class TensorArray(Composite):
             return TensorArray(self.parts + (item,) * (beyond + 1))
         if place is not None:
             return TensorArray((*self.parts[:place], item, *self.parts[place + 1 :]))
+        element, sizes = TensorArray((*self.parts, item)).element(), scope.visible_sizes()
+        if element and fits_pages(element, sizes):
+            return TensorArray((self.paged(scope, element, sizes).written(scope, index, item.rows),))
         store = self.stored(scope, Form.of(item))
         store = store.extended(scope, Computed(scope.maximum(index + 1 - store.count, 0), lambda _: item))
         return TensorArray((store.erased(scope, index).inserted(scope, item, index),))
@@ -90,6 +97,12 @@ class TensorArray(Composite):
         place = self._known_place(scope, index)
         if place is not None:
             return TensorArray(self.parts[:place] + self.parts[place + 1 :])
+        element, sizes = self.element(), scope.visible_sizes()
+        if element and fits_pages(element, sizes):
+            if difference(self.length(scope), index) == 1:
+                return TensorArray((self.paged(scope, element, sizes).without_last(),))
+            if index.is_const and index.load() == 0:
+                return TensorArray((self.paged(scope, element, sizes).without_first(scope),))
         return TensorArray((self.stored(scope).erased(scope, index),))
 
     def sliced(self, scope: Scope, start: Value, end: Value) -> TensorArray:
@@ -108,13 +121,23 @@ class TensorArray(Composite):
         form = reduce(Form.covering, forms)
         first = next((place for place, part in enumerate(self.parts) if isinstance(part, Run)), len(self.parts))
         run = self.parts[first] if first < len(self.parts) else None
-        store = run.stored(scope).narrowed(form) if isinstance(run, Run) else Store.empty(scope, form)
+        store = run.stored(scope).widened(scope, form) if isinstance(run, Run) else Store.empty(scope, form)
         for place, part in enumerate(self.parts):
             if isinstance(part, Ragged):
                 store = store.inserted(scope, part, scope.constant(place) if place < first else None)
             elif place > first:
                 store = store.extended(scope, part)
         return store
+
+    def paged(self, scope: Scope, element: Element, sizes: SizeSources) -> Pages:
+        if not self.parts:
+            return Pages.empty(scope, element, sizes)
+        pages, *others = self.parts
+        if not isinstance(pages, Pages):
+            return Pages.of(scope, self.stacked(scope, 0), element)
+        for part in others:
+            pages = pages.appended(scope, part.rows) if isinstance(part, Ragged) else pages.extended(scope, part)
+        return pages
 
     def stacked(self, scope: Scope, axis: int) -> Value:
         if items := self.items:
@@ -146,6 +169,8 @@ class TensorArray(Composite):
 
     def flattened(self, scope: Scope) -> Ragged:
         """All rows end to end, with their offsets."""
+        if (form := self.form(scope)) and form.may_be_plain:
+            raise UnsupportedError("it joins a tensor array in which only some elements are sequences")
         if items := self.items:
             columns = zip(*(columns_of(scope, item) for item in items), strict=False)
             return item_of(scope, [scope.concat(column, 0) for column in columns])
@@ -156,3 +181,10 @@ class TensorArray(Composite):
         """A row of `sizes_of` for each element."""
         rows = [p.sizes(scope) if isinstance(p, Run) else scope.unsqueeze(sizes_of(scope, p), [0]) for p in self.parts]
         return scope.concat(rows, 0)
+
+
+def shared_element(arrays: Iterable[TensorArray]) -> Element | None:
+    """What every element of these arrays is like, if they have any and all are alike."""
+    parts = [part for array in arrays for part in array.parts]
+    elements = {element_of(part) if isinstance(part, Ragged) else part.element() for part in parts}
+    return elements.pop() if len(elements) == 1 else None

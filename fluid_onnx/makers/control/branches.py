@@ -2,20 +2,23 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import reduce
-from typing import Any
+from typing import Any, TypeVar
 
 from fluid.program import Block
 from fluid_onnx.bindings import Binding, Composite, Missing
 from fluid_onnx.graph.values import BOOL, Graph, Node
-from fluid_onnx.makers.control.arrays import TensorArray
+from fluid_onnx.makers.control.arrays import TensorArray, shared_element
 from fluid_onnx.makers.control.blocks import BOOKKEEPING, EMPTY, UNSET, changed_outside, held, rebind, run_block
 from fluid_onnx.makers.control.forms import Form, OneOf, Tensor, as_item, by_kind, forms_of, gathered, is_unset, spread
+from fluid_onnx.makers.control.pages import Pages, fits_pages
 from fluid_onnx.makers.control.storage import Store
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+
+Held = TypeVar("Held")
 
 
 class Fork:
@@ -55,26 +58,32 @@ class Fork:
         return self._merge_tensors(None if is_unset(then) else then, None if is_unset(otherwise) else otherwise)
 
     def _merge_tensors(self, then: Tensor | None, otherwise: Tensor | None) -> Tensor:
-        forms, columns = by_kind([*forms_of(then), *forms_of(otherwise)]), []
-        for side, tensor in ((True, then), (False, otherwise)):
-            with self._inside(side):
-                columns.append(spread(self.scope, tensor, forms))
-        return gathered(self.scope, (self._result(*pair) for pair in zip(*columns, strict=True)), forms)
+        forms = by_kind([*forms_of(then), *forms_of(otherwise)])
+        values = self._results(then, otherwise, lambda tensor: spread(self.scope, tensor, forms))
+        return gathered(self.scope, iter(values), forms)
 
     def _merge_arrays(self, then: TensorArray, otherwise: TensorArray) -> TensorArray:
         kinds = [[Form.of(item).kind for item in array.items or ()] for array in (then, otherwise)]
         if then.items is not None and otherwise.items is not None and kinds[0] == kinds[1]:
             merged = map(self._merge_tensors, then.items, otherwise.items)
             return TensorArray(tuple(as_item(each) for each in merged if not isinstance(each, OneOf)))
+        element, sizes = shared_element([then, otherwise]), self.scope.visible_sizes()
+        if element and fits_pages(element, sizes):
+            state = self._results(then, otherwise, lambda array: array.paged(self.scope, element, sizes).state)
+            return TensorArray((Pages.from_state(state, element),))
         forms = [form for array in (then, otherwise) if (form := array.form(self.scope))]
-        form, columns = reduce(Form.covering, forms), []
         if forms[0].dtype != forms[-1].dtype:
             raise UnsupportedError(f"a tensor array holds {forms[0].dtype} or {forms[-1].dtype}, by the branch taken")
-        for side, array in ((True, then), (False, otherwise)):
-            with self._inside(side):
-                columns.append(array.stored(self.scope, form).sequences)
-        sequences = [self._result(*pair) for pair in zip(*columns, strict=True)]
+        form = reduce(Form.covering, forms)
+        sequences = self._results(then, otherwise, lambda array: array.stored(self.scope, form).sequences)
         return TensorArray((Store.of(self.scope, sequences, form),))
+
+    def _results(self, then: Held, otherwise: Held, as_values: Callable[[Held], Sequence[Value]]) -> list[Value]:
+        columns = []
+        for side, variable in ((True, then), (False, otherwise)):
+            with self._inside(side):
+                columns.append(as_values(variable))
+        return [self._result(*pair) for pair in zip(*columns, strict=True)]
 
     @contextmanager
     def _inside(self, side: bool) -> Iterator[None]:

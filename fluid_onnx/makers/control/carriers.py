@@ -11,12 +11,12 @@ from dataclasses import dataclass, replace
 
 from fluid_onnx.bindings import Binding, Ragged
 from fluid_onnx.graph.control import Step
-from fluid_onnx.graph.values import Dim
-from fluid_onnx.makers.control.arrays import TensorArray
+from fluid_onnx.makers.control.arrays import TensorArray, shared_element
 from fluid_onnx.makers.control.blocks import EMPTY
 from fluid_onnx.makers.control.forms import Form, Tensor, as_item, by_kind, forms_of, gathered, is_unset, spread
 from fluid_onnx.makers.control.indices import difference
-from fluid_onnx.makers.control.storage import SEQUENCE_OPSET, Recording, Run, Store, columns_of, sizes_of
+from fluid_onnx.makers.control.pages import Pages, SizeSources, fits_pages
+from fluid_onnx.makers.control.storage import SEQUENCE_OPSET, Element, Recording, Run, Store, columns_of, sizes_of
 from fluid_onnx.ops import Scope, UnsupportedError, Value
 
 
@@ -153,6 +153,41 @@ class Listed(Carrier):
 
 
 @dataclass(eq=False)
+class Paged(Carrier):
+    """The same, where all its elements keep one shape. It costs hardly more for being long."""
+
+    before: TensorArray
+    element: Element | None  # None until the body shows what it puts in an empty array
+    outer_sizes: SizeSources
+
+    def start(self, scope: Scope) -> Sequence[Value]:
+        return self.before.paged(scope, self.element, self.outer_sizes).state if self.element else []
+
+    def enter(self, scope: Scope, index: Value, state: Iterator[Value]) -> Binding:
+        return TensorArray((Pages.from_state(list(state), self.element),)) if self.element else self.before
+
+    def revised(self, scope: Scope, entered: Binding | None, after: Binding | None) -> Carrier:
+        arrays = [_array(entered), _array(after)]
+        element = shared_element(arrays)
+        if any(array.parts for array in arrays) and not fits_pages(element, self.outer_sizes):
+            return Listed(self.before, self.before.form(scope)).revised(scope, entered, after)
+        return self if element == self.element else replace(self, element=element)
+
+    def resumed(self, scope: Scope, before: Binding | None) -> Carrier:
+        return _any_array(scope, before if isinstance(before, TensorArray) else EMPTY, scope.visible_sizes())
+
+    def leave(self, scope: Scope, after: Binding | None, state: list[Value]) -> Step:
+        return Step(_array(after).paged(scope, self.element, self.outer_sizes).state if self.element else [])
+
+
+def _any_array(scope: Scope, before: TensorArray, outer_sizes: SizeSources) -> Carrier:
+    element = before.element()
+    if not before.parts or fits_pages(element, outer_sizes):
+        return Paged(before, element, outer_sizes)
+    return Listed(before, before.form(scope))
+
+
+@dataclass(eq=False)
 class _Earlier(Run):
     """What earlier passes appended, which an `Appended` carrier cannot show to the body."""
 
@@ -169,12 +204,12 @@ class Appended(Carrier):
 
     before: TensorArray
     last: Plain | None
-    outer_sizes: set[Dim]
+    outer_sizes: SizeSources
     form: Form | None = None  # of the new elements, once the body has shown one
     is_regular: bool = False
 
-    def general(self, scope: Scope) -> Listed:
-        return Listed(self.before, self.before.form(scope))
+    def general(self, scope: Scope) -> Carrier:
+        return _any_array(scope, self.before, self.outer_sizes)
 
     def start(self, scope: Scope) -> Sequence[Value]:
         has_store = self.form and scope.opset >= SEQUENCE_OPSET
@@ -241,7 +276,7 @@ def first_carrier(scope: Scope, before: Binding | None) -> Carrier:
     if isinstance(before, TensorArray):
         final = before.parts[-1] if before.parts else None
         last = Plain(final, forms_of(final)) if isinstance(final, Ragged) else None
-        return Appended(before, last, set(scope.visible_sizes()))
+        return Appended(before, last, scope.visible_sizes())
     is_parameter = isinstance(before, Value) and scope.parameters.get(before.name or "") is before
     if not isinstance(before, Tensor) or is_unset(before) or is_parameter:
         return Carrier(before)

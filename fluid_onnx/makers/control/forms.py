@@ -17,9 +17,15 @@ from fluid_onnx.graph.values import INT64, DType, Shape, Value
 from fluid_onnx.scope import Scope
 
 NO_VALUE = 1.77113e27  # what paddle.jit fills a variable with until Python's code first sets it
+NO_SEQUENCE = (0, -1)
 MOST_RANKS = 4  # a variable that has had more is taken to have any, so that a loop which adds axes settles
 
 Sizes: TypeAlias = tuple[int | None, ...]  # None is a size that is not fixed
+
+
+@dataclass(frozen=True)
+class MaybePlain(Ragged):
+    """An element of an array in which only some are sequences. The others have the offsets `NO_SEQUENCE`."""
 
 
 @dataclass(frozen=True)
@@ -30,13 +36,16 @@ class Form:
     shapes: tuple[Sizes, ...]  # one for each rank that it may have; none if it may have any
     levels: int
     number: float | None = None  # its value, if it is one constant, as Python's numbers become
+    may_be_plain: bool = False  # whether it covers both sequences and tensors without offsets
 
     @classmethod
     def of(cls, item: Ragged) -> Form:
         rows = item.rows
         shapes = tuple(map(_fixed, rows.possible if rows.shape is None else [rows.shape]))
         number = rows.load().item() if rows.is_const and rows.size == 1 else None
-        return cls(rows.dtype, shapes, len(item.lod), number if number == number else None)
+        return cls(
+            rows.dtype, shapes, len(item.lod), number if number == number else None, isinstance(item, MaybePlain)
+        )
 
     @property
     def shape(self) -> Sizes | None:
@@ -49,6 +58,8 @@ class Form:
 
     def covering(self, other: Form) -> Form:
         """What is fixed about a tensor that may have either form."""
+        if len({self.levels, other.levels} - {0}) > 1:
+            raise UnsupportedError("a tensor array holds sequences with different numbers of levels")
         by_rank: dict[int, Sizes] = {}
         for shape in (*self.shapes, *other.shapes):
             earlier = by_rank.get(len(shape), shape)
@@ -57,9 +68,17 @@ class Form:
         return Form(
             self.dtype,
             tuple(by_rank.values()) if is_known else (),
-            self.levels if self.levels == other.levels else 0,
+            max(self.levels, other.levels),
             self.number if self.number == other.number else None,
+            self.may_be_plain or other.may_be_plain or self.levels != other.levels,
         )
+
+    def fitted(self, scope: Scope, item: Ragged) -> Ragged:
+        """An element of an array, with as many offsets as the others have."""
+        return item if item.lod else Ragged(item.rows, (scope.constant(NO_SEQUENCE, INT64),) * self.levels)
+
+    def marked(self, item: Ragged) -> Ragged:
+        return MaybePlain(item.rows, item.lod) if self.may_be_plain else item
 
     def blank(self, scope: Scope) -> Ragged:
         """Zeros, for a variable that Paddle leaves unset."""
@@ -191,8 +210,11 @@ def narrowed(scope: Scope, last: Binding | None, after: Binding | None) -> Bindi
     return as_binding(item)
 
 
-def with_levels(scope: Scope, item: Ragged, levels: int) -> Ragged:
-    if len(item.lod) == levels or not item.lod:
-        return item
-    scope.warn("A variable is a sequence in only some branches or passes. Here it is a plain tensor in all of them.")
-    return Ragged(item.rows, ())
+def as_variable(scope: Scope, element: Ragged) -> Ragged | OneOf:
+    """An element as it is outside its array."""
+    if not isinstance(element, MaybePlain):
+        return element
+    items = (Ragged(element.rows, ()), Ragged(element.rows, element.lod))
+    plain, sequence = map(Form.of, items)
+    is_plain = scope.Gather(element.lod[0], -1) < 0
+    return OneOf(scope.Where(is_plain, scope.constant(plain.kind), sequence.kind), (plain, sequence), items)

@@ -10,7 +10,7 @@ from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.control.arrays import TensorArray
 from fluid_onnx.makers.control.blocks import EMPTY, held
 from fluid_onnx.makers.control.branches import settled
-from fluid_onnx.makers.control.forms import Form
+from fluid_onnx.makers.control.forms import Form, OneOf, as_variable
 from fluid_onnx.makers.control.storage import Computed
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
@@ -74,17 +74,17 @@ def write_to_array_op(operator: Operator, scope: Scope) -> TensorArray:
     return array.written(scope, _index(operator, scope, array), item_input(operator, scope))
 
 
-def _read(operator: Operator, scope: Scope, array: TensorArray, index: Value) -> Ragged:
+def _read(operator: Operator, scope: Scope, array: TensorArray, index: Value) -> Ragged | OneOf:
     declared = scope.declared(operator, "Out")
     if array.parts or declared.dtype is None or scope.graph.parent is None:
-        return array.read(scope, index)
+        return as_variable(scope, array.read(scope, index))
     # Inside a block, the read may be guarded until a later pass has filled the array.
     shape = tuple(None if size < 0 else size for size in declared.shape or ())
     return Form(declared.dtype, (shape,), 0).blank(scope)
 
 
 @register("read_from_array", ignores={"X_W"})
-def read_from_array_op(operator: Operator, scope: Scope) -> Ragged:
+def read_from_array_op(operator: Operator, scope: Scope) -> Ragged | OneOf:
     array = array_input(operator, scope)
     return _read(operator, scope, array, _index(operator, scope, array))
 
@@ -100,13 +100,13 @@ def array_pop_op(operator: Operator, scope: Scope) -> dict[str, Any]:
 
 
 @register("slice_array_dense")
-def slice_array_dense_op(operator: Operator, scope: Scope) -> Ragged:
+def slice_array_dense_op(operator: Operator, scope: Scope) -> Ragged | OneOf:
     array = array_input(operator, scope, "Input")
     return _read(operator, scope, array, _from_front(scope, array, scope.size_list(operator, "starts", "Starts")[0]))
 
 
 @register("slice_array")
-def slice_array_op(operator: Operator, scope: Scope) -> TensorArray | Ragged:
+def slice_array_op(operator: Operator, scope: Scope) -> TensorArray | Ragged | OneOf:
     array = array_input(operator, scope, "Input")
     start, end = (
         _from_front(

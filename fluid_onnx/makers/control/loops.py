@@ -11,7 +11,7 @@ from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.values import INT64, Shape
 from fluid_onnx.makers.control.blocks import BOOKKEEPING, changed_outside, held, rebind, run_block
 from fluid_onnx.makers.control.branches import as_result, settled
-from fluid_onnx.makers.control.carriers import Appended, Carrier, RetryError, first_carrier
+from fluid_onnx.makers.control.carriers import Appended, Carrier, Paged, RetryError, first_carrier
 from fluid_onnx.makers.control.forms import as_item, narrowed
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 
@@ -140,7 +140,7 @@ def _settle(
                 if retry.replacements.keys().isdisjoint(lessons.carriers):  # it is meant for a loop around this one
                     raise
                 lessons.carriers = [retry.replacements.get(carrier, carrier) for carrier in lessons.carriers]
-            if around and not any(isinstance(carrier, Appended) for carrier in lessons.carriers):
+            if around and not any(isinstance(carrier, Appended | Paged) for carrier in lessons.carriers):
                 around.is_draft = True
                 return _While(scope, operator.blocks[0], starts, ends, lessons).emit(condition, is_draft=True)
     finally:

@@ -5,13 +5,14 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from fluid_onnx.bindings import Ragged
 from fluid_onnx.errors import OpsetError
 from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.protos import type_number
-from fluid_onnx.graph.values import INT64, DType, Node
-from fluid_onnx.makers.control.forms import Form, with_levels
+from fluid_onnx.graph.values import INT64, DType, Node, Shape
+from fluid_onnx.makers.control.forms import Form
 from fluid_onnx.makers.sequence.offsets import count_of, lengths_of, offsets_of
 from fluid_onnx.ops import Scope, UnsupportedError, Value
 
@@ -34,6 +35,17 @@ def sizes_of(scope: Scope, item: Ragged) -> Value:
     return scope.vector([*sizes, count_of(scope, item.lod[0]) if item.lod else (sizes or [1])[0]])
 
 
+class Element(NamedTuple):
+    """The one type and shape of all the elements of an array, of which none is a sequence."""
+
+    dtype: DType
+    shape: Shape
+
+
+def element_of(item: Ragged) -> Element | None:
+    return None if item.lod or item.rows.shape is None else Element(item.rows.dtype, item.rows.shape)
+
+
 class Run(ABC):
     count: Value  # int64, of rank 0
 
@@ -53,6 +65,9 @@ class Run(ABC):
 
     def has_one_shape(self) -> bool:
         return False
+
+    def element(self) -> Element | None:
+        return None
 
     def sizes(self, scope: Scope) -> Value:
         """A row of `sizes_of` for each element."""
@@ -76,12 +91,12 @@ class Store(Run):
 
     count: Value
     sequences: Sequence[Value]
-    element: Form
+    held: Form
 
     @classmethod
     def empty(cls, scope: Scope, form: Form) -> Store:
         dtypes = [form.dtype] + [INT64] * form.levels
-        sequences = [_sequence(scope, "SequenceEmpty", [], dtype, dtype=type_number(dtype)) for dtype in dtypes]
+        sequences = [sequence_node(scope, "SequenceEmpty", [], dtype, dtype=type_number(dtype)) for dtype in dtypes]
         return cls(scope.constant(0), sequences, form)
 
     @classmethod
@@ -92,43 +107,46 @@ class Store(Run):
         return cls(count, sequences, form)
 
     def form(self, scope: Scope) -> Form:
-        return self.element
+        return self.held
 
     def stored(self, scope: Scope) -> Store:
         return self
 
-    def narrowed(self, form: Form) -> Store:
-        return Store(self.count, self.sequences[: 1 + form.levels], form)
+    def widened(self, scope: Scope, form: Form) -> Store:
+        """The same elements, ready to take others of that form."""
+        if form.levels != self.held.levels:
+            return Store.empty(scope, form).extended(scope, self)
+        return Store(self.count, self.sequences, form)
 
     def at(self, scope: Scope, index: Value) -> Ragged:
-        shapes = [self.element.shape] + [(None,)] * self.element.levels
+        shapes = [self.held.shape] + [(None,)] * self.held.levels
         pairs = zip(self.sequences, shapes, strict=True)
         rows, *lengths = (_tensor(scope, "SequenceAt", [sequence, index], shape) for sequence, shape in pairs)
-        return item_of(scope, [self.element.describe(scope, rows), *lengths])
+        return self.held.marked(item_of(scope, [self.held.describe(scope, rows), *lengths]))
 
     def inserted(self, scope: Scope, item: Ragged, index: Value | None = None) -> Store:
-        if item.rows.dtype != self.element.dtype:
-            raise UnsupportedError(f"a tensor array holds both {self.element.dtype} and {item.rows.dtype}")
-        form, place = self.element.covering(Form.of(item)), [] if index is None else [index]
-        pairs = zip(self.sequences, columns_of(scope, with_levels(scope, item, form.levels)), strict=False)
-        sequences = [_sequence(scope, "SequenceInsert", [old, new, *place], new.dtype) for old, new in pairs]
+        if item.rows.dtype != self.held.dtype:
+            raise UnsupportedError(f"a tensor array holds both {self.held.dtype} and {item.rows.dtype}")
+        form, place = self.held.covering(Form.of(item)), [] if index is None else [index]
+        pairs = zip(self.widened(scope, form).sequences, columns_of(scope, form.fitted(scope, item)), strict=True)
+        sequences = [sequence_node(scope, "SequenceInsert", [old, new, *place], new.dtype) for old, new in pairs]
         return Store(self.count + 1, sequences, form)
 
     def erased(self, scope: Scope, index: Value) -> Store:
-        sequences = [_sequence(scope, "SequenceErase", [old, index], old.dtype) for old in self.sequences]
-        return Store(self.count - 1, sequences, self.element)
+        sequences = [sequence_node(scope, "SequenceErase", [old, index], old.dtype) for old in self.sequences]
+        return Store(self.count - 1, sequences, self.held)
 
     def extended(self, scope: Scope, run: Run) -> Store:
-        form = self.element.covering(run.form(scope))
+        form = self.held.covering(run.form(scope))
 
         def add(index: Value, sequences: list[Value]) -> Step:
             return Step(Store(index, sequences, form).inserted(scope, run.at(scope, index)).sequences)
 
-        sequences = scope.loop(add, self.narrowed(form).sequences, count=run.count)
+        sequences = scope.loop(add, self.widened(scope, form).sequences, count=run.count)
         return replace(Store.of(scope, sequences, form), count=self.count + run.count)
 
     def joined(self, scope: Scope, axis: int, *, stack: bool = False, column: int = 0) -> Value:
-        fixed = (None,) if column else self.element.shape
+        fixed = (None,) if column else self.held.shape
         shape = None if fixed is None else list(fixed)
         if shape is not None:
             axis %= len(shape) + stack
@@ -152,7 +170,7 @@ class Recording(Run):
         return self.stored(scope).at(scope, index)
 
     def form(self, scope: Scope) -> Form:
-        return super().form(scope) if self.store is None else self.store.element
+        return super().form(scope) if self.store is None else self.store.held
 
     def stored(self, scope: Scope) -> Store:
         if self.store is None:
@@ -165,11 +183,15 @@ class Recording(Run):
     def has_one_shape(self) -> bool:
         return self.is_regular
 
+    def element(self) -> Element | None:
+        stack, *lengths = self.stacks
+        return Element(stack.dtype, stack.dims[1:]) if self.is_regular and not lengths else None
+
     def sizes(self, scope: Scope) -> Value:
         return self.measures
 
 
-def _sequence(scope: Scope, op_type: str, inputs: Sequence[Value], holds: DType, /, **attrs: int) -> Value:
+def sequence_node(scope: Scope, op_type: str, inputs: Sequence[Value], holds: DType, /, **attrs: int) -> Value:
     # It declares no shape, as one name for a size would claim that all its elements agree on it.
     return scope.append(Node(op_type, list(inputs), attrs), [(holds, None, True)])[0]
 

@@ -66,7 +66,7 @@ def break_and_continue(x, n):
     return y
 
 
-@case(x=X, n=ANY, jit=True, only="2.6", warns="changes its type")
+@case(x=X, n=ANY, jit=True, only="2.6")
 def return_from_a_loop(x, n):
     y = x * 0.5
     for i in range(n):
@@ -268,7 +268,7 @@ def shrinking_tensor(x, n):
     return y
 
 
-@case(x=X, n=ANY, jit=True, warns={"2.6": "changes its type"})
+@case(x=X, n=ANY, jit=True)
 def changed_in_place(x, n):
     y = x * 2
     if n > 0:
@@ -362,33 +362,9 @@ def function_with_its_own_gradient(x):
     return first * 3, second * first
 
 
-@case(x=X, n=given(3, 4, 5), jit=True, only="2.6", warns="depends on the data")
+@case(x=X, n=given(3, 4, 5), jit=True, only="2.6")
 def rank_set_by_a_branch(x, n):
     y = x * 2
     if n > 2:
         y = x[0]
     return y.sum(-1)
-
-
-@case(x=X, n=SOME, jit=True, only="3", refused="second name")
-def loop_changes_a_tensor_with_two_names(x, n):
-    z = x
-    for _ in range(n):
-        z[:, 0] += 1
-    return z + x.mean()
-
-
-@case(x=X, n=SOME, jit=True, only="3")
-def loop_changes_a_clone(x, n):
-    z = x.clone()
-    for _ in range(n):
-        z[:, 0] += 1
-    return z + x.mean()
-
-
-@case(x=X, n=SOME, jit=True, only="3", refused="second name")
-def result_of_a_branch_changes_under_two_names(x, n):
-    y = x * 2
-    z = y if n > 1 else x * 3
-    z[:, 0] = 1
-    return y * z
