@@ -143,8 +143,9 @@ def _differences(graph, results, example, run):
             found = extras.pop(lod_name, None)
             if found is None or found.dtype != "int64" or found.tolist() != offsets:
                 yield f"output {index}: '{lod_name}' is {'missing' if found is None else repr(found)}, not {offsets}"
-    for name in extras:
-        yield f"Paddle gives nothing like the output '{name}'"
+    for name, offsets in extras.items():
+        if offsets.size:  # empty offsets say that this run gave no sequence
+            yield f"Paddle gives nothing like the output '{name}'"
 
 
 def difference(got, want, options):

@@ -253,8 +253,8 @@ class Appended(Carrier):
         item, count = _array(after).parts[-1], self._last_count()
         assert isinstance(item, Ragged) and self.form
         last = self.last.leave(scope, item, state[:count]).carried if self.last else []
-        store = Store(scope.constant(0), state[count:], self.form)
-        return Step([*last, *store.inserted(scope, item).sequences], [*columns_of(scope, item), sizes_of(scope, item)])
+        sequences = state[count:] and Store(scope.constant(0), state[count:], self.form).inserted(scope, item).sequences
+        return Step([*last, *sequences], [*columns_of(scope, item), sizes_of(scope, item)])
 
     def finish(self, scope: Scope, passes: Value, state: list[Value], stacks: list[Value]) -> Binding:
         assert self.form

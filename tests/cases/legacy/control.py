@@ -276,3 +276,21 @@ def greedy_decoder(first, starts):
     helper = layers.GreedyEmbeddingHelper(lambda ids: fluid.embedding(ids, [5, 3], param_attr="table"), starts, 1)
     decoder = layers.BasicDecoder(layers.GRUCell(4), helper, lambda state: layers.fc(state, 5))
     return layers.dynamic_decode(decoder, first, max_step_num=5, return_length=True, impute_finished=True)
+
+
+@case(x=ragged([2, 1], [1, 3, 2], of=floats(2)), n=given([0], [1]))
+def sequence_in_one_branch(x, n):
+    y = layers.cond(n > 0, lambda: x * 2, lambda: layers.sequence_pool(x, "sum"))
+    return y * 3, layers.sequence_expand(y, x)
+
+
+@case(x=ragged([2, 1], [1, 3, 2], [2], of=floats(2)), n=given([0], [1], [3]), opset=13)
+def array_of_which_only_some_are_sequences(x, n):
+    i = number(0)
+    states, more = layers.array_write(layers.sequence_pool(x, "sum"), i), layers.less_than(i, n)
+    with layers.While(more).block():
+        state = layers.array_read(states, i)
+        repeated = layers.sequence_expand(state, x)  # it repeats sequences if there are any, and otherwise rows
+        layers.array_write(x + layers.reduce_mean(repeated, 0), layers.increment(i), states)
+        layers.less_than(i, n, cond=more)
+    return layers.reduce_sum(layers.sequence_expand(layers.array_read(states, i), x), 0) + layers.zeros([2], "float32")

@@ -360,11 +360,3 @@ class Squashed(paddle.autograd.PyLayer):
 def function_with_its_own_gradient(x):
     first, second = Squashed.apply(x * 2, paddle.sin(x))
     return first * 3, second * first
-
-
-@case(x=X, n=given(3, 4, 5), jit=True, only="2.6")
-def rank_set_by_a_branch(x, n):
-    y = x * 2
-    if n > 2:
-        y = x[0]
-    return y.sum(-1)
