@@ -103,6 +103,9 @@ EXTREMES_SPREAD_NAN = Change(
     (3, 1, 0), "earlier releases give Y where X is NaN", ("elementwise_max", "elementwise_min")
 )
 TIGHT_EQUALITY = Change((3, 1, 0), "earlier releases take floats within 1e-8 as equal", ("equal", "not_equal"))
+SHRINK_KEEPS_THRESHOLD = Change(
+    (3, 1, 0), "earlier releases give 0 for a value that equals the threshold", ("hard_shrink",)
+)
 DIGAMMA_OF_ZERO = Change((3, 1, 0), "earlier releases give NaN for 0, and later ones -inf", ("digamma",))
 NEAREST_SAMPLE_TO_EVEN = Change(
     (3, 2, 0),
@@ -115,6 +118,16 @@ FLOAT64_SCALES = Change(
     "releases sample a fractional scale differently",
     tuple(f"{method}_interp_v2" for method in ("linear", "bilinear", "trilinear", "bicubic", "nearest")),
     _scales_by_fraction,
+)
+INTEGER_MEAN_IS_FLOORED = Change(
+    (3, 3, 0),
+    "earlier releases truncate a negative mean of integers, and later ones floor it",
+    ("put_along_axis",),
+    lambda operator: operator.attrs.get("Reduce") == "mean",
+)
+# It names no operators: that would disown every use of them, and it matters only for an index of unusual shape.
+ALONG_AXIS_BY_COORDINATES = Change(
+    (3, 3, 0), "earlier releases place an index that is smaller than its tensor as if the other axes were flat"
 )
 
 ALL = [change for change in list(globals().values()) if isinstance(change, Change)]

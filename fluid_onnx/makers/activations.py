@@ -6,14 +6,47 @@ from collections.abc import Callable
 
 from fluid import releases
 from fluid_onnx.graph.opsets import normal_axis
+from fluid_onnx.graph.simplify import RESHAPES
+from fluid_onnx.graph.values import FLOAT16
 from fluid_onnx.makers.common import is_channels_last, per_channel, register_each
 from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.passes.softmax_floor import FLOOR, LOGIT_RANGE
 
 SOFTPLUS_IS_LINEAR = 17  # from here on, softplus(x) rounds to x in float32
-LOGIT_RANGE = 64  # Paddle raises any logit that is further than this below the largest
+NAN_SEARCH_DEPTH = 4  # nodes
+
+
+def relu(scope: Scope, x: Value) -> Value:
+    if x.dtype.kind != "f":
+        return scope.maximum(x, 0)
+    # Paddle gives 0 for NaN, and ONNX's Relu gives NaN.
+    return scope.Where(x > 0, x, 0) if _may_turn_nan(x) else scope.Relu(x)
+
+
+def _may_turn_nan(x: Value, depth: int = NAN_SEARCH_DEPTH) -> bool:
+    """Whether the last few steps to `x` can make NaN of finite numbers."""
+    if x.made_by("Acos", "Acosh", "Asin", "Atanh", "Log", "Pow", "Sqrt"):
+        return True
+    if (quotient := x.made_by("Div")) and not _is_kept_from_zero(quotient.input(1)):
+        return True
+    step = x.made_by("Add", "Cast", "Div", "Mul", "Neg", "Sub", "Transpose", *RESHAPES)
+    if step is None or depth == 0:
+        return False
+    sources = step.inputs[:1] if step.op_type == "Div" else step.inputs
+    return any(_may_turn_nan(source, depth - 1) for source in sources if source is not None)
+
+
+def _is_kept_from_zero(divisor: Value) -> bool:
+    """Whether it is a constant, or has an epsilon as in a normalisation."""
+    root = divisor.made_by("Sqrt")
+    guard = (root.input(0) if root else divisor).made_by("Add", "Clip", "Max")
+    return divisor.is_const or (
+        guard is not None and any(value is not None and value.is_const for value in guard.inputs)
+    )
+
 
 PLAIN: dict[str, Callable[[Scope, Value], Value]] = {
-    "relu": lambda scope, x: scope.Relu(x) if x.dtype.kind == "f" else scope.maximum(x, 0),
+    "relu": relu,
     "sigmoid": lambda scope, x: scope.Sigmoid(x),
     "tanh": lambda scope, x: scope.Tanh(x),
     "silu": lambda scope, x: x * scope.Sigmoid(x),
@@ -92,7 +125,9 @@ def elu_op(operator: Operator, scope: Scope) -> Value:
 @register("celu")
 def celu_op(operator: Operator, scope: Scope) -> Value:
     x, alpha = scope.input(operator, "X"), operator.attr("alpha")
-    return scope.Elu(x / alpha) * alpha if alpha > 0 else scope.Where(x < 0, (scope.Exp(x / alpha) - 1) * alpha, x)
+    if alpha >= 1:  # so that x / alpha keeps its sign, and cannot overflow
+        return scope.Elu(x / alpha) * alpha
+    return scope.Where(x < 0, (scope.Exp(x / alpha) - 1) * alpha, x)
 
 
 @register("selu")
@@ -141,8 +176,10 @@ def mish_op(operator: Operator, scope: Scope) -> Value:
 
 @register("softplus")
 def softplus_op(operator: Operator, scope: Scope) -> Value:
-    beta = operator.attr("beta", 1.0)
-    return softplus(scope, scope.input(operator, "X") * beta, operator.attr("threshold", 20.0)) / beta
+    x, beta, threshold = scope.input(operator, "X"), operator.attr("beta", 1.0), operator.attr("threshold", 20.0)
+    if beta == 1:
+        return softplus(scope, x, threshold)
+    return scope.Where(x * beta > threshold, x, softplus(scope, x * beta) / beta)
 
 
 @register("soft_relu")
@@ -164,14 +201,18 @@ def softshrink_op(operator: Operator, scope: Scope) -> Value:
 
 @register("hard_shrink")
 def hard_shrink_op(operator: Operator, scope: Scope) -> Value:
-    x = scope.input(operator, "X")
-    return scope.Where(scope.Abs(x) > operator.attr("threshold"), x, 0)
+    x, threshold = scope.input(operator, "X"), operator.attr("threshold")
+    size = scope.Abs(x)
+    is_shrunk = size < threshold if scope.follows(releases.SHRINK_KEEPS_THRESHOLD) else size <= threshold
+    return scope.Where(is_shrunk, 0, x)
 
 
 @register("thresholded_relu")
 def thresholded_relu_op(operator: Operator, scope: Scope) -> Value:
-    x = scope.input(operator, "X")
-    return scope.Where(x > operator.attr("threshold"), x, operator.attr("value", 0.0))
+    x, threshold, value = scope.input(operator, "X"), operator.attr("threshold"), operator.attr("value", 0.0)
+    is_kept = scope.cast(x > threshold, x.dtype)
+    kept = x * is_kept  # as in Paddle, NaN and -inf give NaN
+    return kept + (1 - is_kept) * value if value else kept
 
 
 @register("maxout")
@@ -182,14 +223,30 @@ def maxout_op(operator: Operator, scope: Scope) -> Value:
     return scope.reduce("ReduceMax", grouped, [axis + 1])
 
 
+def softmax(scope: Scope, x: Value, axis: int) -> Value:
+    """With Paddle's floor under the results. A pass drops it again where nothing can tell."""
+    chances = scope.softmax(x, axis)
+    if x.dtype == FLOAT16 or x.shape == ():  # the floor is too small for float16
+        return chances
+    return scope.Max(chances, _largest(scope, chances, axis) * FLOOR)
+
+
+def _largest(scope: Scope, x: Value, axis: int) -> Value:
+    if x.shape is None:  # `reduce` needs the rank
+        if scope.opset >= 18:
+            return scope.ReduceMax(x, [axis])
+        return scope.ReduceMax(x, axes=[axis])
+    return scope.reduce("ReduceMax", x, [axis], True)
+
+
 @register("softmax", ignores={"data_format"})
 def softmax_op(operator: Operator, scope: Scope) -> Value:
-    return scope.softmax(scope.input(operator, "X"), operator.attr("axis"))
+    return softmax(scope, scope.input(operator, "X"), operator.attr("axis"))
 
 
 def log_softmax(scope: Scope, x: Value, axis: int) -> Value:
     logs = scope.softmax(x, axis, "LogSoftmax")
-    return scope.Max(logs, scope.reduce("ReduceMax", logs, [axis], True) - LOGIT_RANGE)
+    return scope.Max(logs, _largest(scope, logs, axis) - LOGIT_RANGE)
 
 
 @register("log_softmax")

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fluid import releases
-from fluid_onnx.makers.activations import log_softmax, softplus
+from fluid_onnx.makers.activations import log_softmax, softmax, softplus
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.ops import Operator, Scope, Value, register
 
@@ -29,7 +29,7 @@ def _finite_log(scope: Scope, probabilities: Value) -> Value:
 @register("softmax_with_cross_entropy", ignores={"numeric_stable_mode"})
 def softmax_with_cross_entropy_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     (x, label), axis = scope.inputs(operator, "Logits", "Label"), operator.attr("axis")
-    probabilities, logs = scope.softmax(x, axis), log_softmax(scope, x, axis)
+    probabilities, logs = softmax(scope, x, axis), log_softmax(scope, x, axis)
     if not operator.attr("use_softmax", True):
         probabilities, logs = x, _finite_log(scope, x)
     return {"Softmax": probabilities, "Loss": _cross_entropy(operator, scope, logs, label, axis)}
@@ -49,7 +49,7 @@ def sigmoid_cross_entropy_with_logits_op(operator: Operator, scope: Scope) -> Va
     elif not scope.follows(releases.POS_WEIGHT_REWORKED):
         loss = scope.Relu(x) - x * label + softplus(scope, -scope.Abs(x)) * weights
     else:
-        loss = (1 - label) * x + ((weights - 1) * label + 1) * softplus(scope, -x)
+        loss = (1 - label) * x + weights * softplus(scope, -x)
     counted = ~scope.Equal(scope.cast(label, np.int64), operator.attr("ignore_index"))
     loss = scope.Where(counted, loss, 0)
     if not operator.attr("normalize"):

@@ -6,6 +6,7 @@ import numpy as np
 
 from fluid_onnx.graph.opsets import TO_END
 from fluid_onnx.graph.values import FLOAT32, INT32
+from fluid_onnx.makers.activations import softmax
 from fluid_onnx.makers.adaptive_pooling import lowest
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.normalisation import batch_norm_op
@@ -71,7 +72,7 @@ def accuracy_op(operator: Operator, scope: Scope) -> dict[str, Value]:
 def gumbel_softmax_op(operator: Operator, scope: Scope) -> Value:
     x, axis = scope.input(operator, "X"), operator.attr("axis")
     noise = -scope.Log(-scope.Log(scope.maximum(uniform(scope, scope.dims(x), x.dtype), np.finfo(x.dtype).tiny)))
-    soft = scope.softmax((x + noise) / operator.attr("temperature"), axis)
+    soft = softmax(scope, (x + noise) / operator.attr("temperature"), axis)
     if not operator.attr("hard"):
         return soft
     places = scope.unsqueeze(scope.range(0, scope.dim(x, axis)), range(1, x.rank - axis % x.rank))

@@ -11,6 +11,7 @@ from fluid_onnx.passes.digits import keep_digits
 from fluid_onnx.passes.long_lists import chunk_long_lists
 from fluid_onnx.passes.prune import prune
 from fluid_onnx.passes.rewriter import Rewriter, Rule
+from fluid_onnx.passes.softmax_floor import drop_unseen_floors
 from fluid_onnx.passes.weights import merge_equal_constants, unfold_copies
 
 MOST_ROUNDS = 6
@@ -28,6 +29,7 @@ def finish(model: Model, builder: ControlBuilder, *, optimize: bool, is_float32:
     """`is_float32` is false where half precision or quantisation is to follow."""
     prune(model.graph)
     builder.follows_sizes = False
+    drop_unseen_floors(model.graph)
     if optimize:
         loops.drop_needless_state(model.graph)
         prune(model.graph)

@@ -74,3 +74,29 @@ def dropout_in_evaluation():
 def dropout_along_axes(x):
     attrs = {"dropout_prob": 0.25, "is_test": True, "axis": [0]}
     return raw_op("dropout_nd", {"X": x}, attrs, {"Out": "float32", "Mask": "uint8"})[0]
+
+
+@case(x=given([-6.0, -3.0, -1.5, -1.0, -0.5, 0.0, 0.5, 1.0, 1.5, 3.0, 6.0, 20.0]))
+def at_thresholds(x):
+    return [*every_activation(x), *(function(x, 1.5) for function in (F.hardshrink, F.softshrink, F.thresholded_relu))]
+
+
+@case(x=given([-1.0, 0.0, 0.5, 4.0]))
+def nan_made_on_the_way(x):
+    logs = x.log()
+    return F.relu(logs), F.relu(x / x * 2), F.hardshrink(logs), F.thresholded_relu(logs)
+
+
+def read_closely(logits, keep):
+    masked = logits + (keep - 1) * 1e30
+    results = []
+    for axis in (0, -1):
+        chances = F.softmax(masked, axis)
+        results += [chances.log(), (chances * chances.log()).sum(axis), chances > 0, chances * masked]
+    label = paddle.zeros_like(logits[:, :1]).astype("int64")
+    return [*results, F.softmax_with_cross_entropy(masked, label, return_softmax=True)[1].log()]
+
+
+for dtype in ("float32", "float64"):
+    logits = given([[0, 100, 3], [-200, 1, 2]], dtype=dtype)
+    case(logits=logits, keep=given([[1, 1, 0], [1, 0, 1]], dtype=dtype), name=f"softmax_floor_{dtype}")(read_closely)

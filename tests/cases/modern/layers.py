@@ -74,3 +74,8 @@ def binary_and_regression_losses(x, chance, label):
         F.log_loss(chance, label),
         F.smooth_l1_loss(x, chance, "none", delta=1.5),
     ]
+
+
+@case(x=floats((2, 3), 4, low=-6, high=6), label=floats((2, 3), 4, low=0, high=1))
+def weighted_soft_labels(x, label):
+    return F.binary_cross_entropy_with_logits(x, label, reduction="none", pos_weight=weight(4, low=0.2, high=5))
