@@ -5,7 +5,15 @@ from __future__ import annotations
 from typing import Any
 
 from fluid_onnx.makers.common import in_channels_first
-from fluid_onnx.makers.windows import fixed_pads, is_same_padding, pad_spatial, spread, takes_auto_pad, window_pads
+from fluid_onnx.makers.windows import (
+    fixed_pads,
+    is_same_padding,
+    pad_spatial,
+    spread,
+    takes_auto_pad,
+    window_pads,
+    with_overhang,
+)
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
 IGNORED = {"Scale_in", "Scale_out", "Scale_in_eltwise", "Scale_weights"}  # read by oneDNN's int8 kernels only
@@ -37,6 +45,9 @@ def conv2d_op(operator: Operator, scope: Scope) -> Value:
         if isinstance(channels, int) and isinstance(per_group, int) and channels != per_group * attrs["group"]:
             raise UnsupportedError(f"its input has {channels} channels, but its weights take {per_group} a group")
         pads = window_pads(operator, scope, x, kernel, attrs["strides"])
+        if not is_same_padding(operator):
+            reaches = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, attrs["dilations"], strict=True)]
+            pads = with_overhang(scope, x, pads, reaches, attrs["strides"])
         if known := fixed_pads(pads):
             return scope.Conv(x, weights, pads=known, **attrs)
         if attrs["kernel_shape"] and takes_auto_pad(operator, attrs["kernel_shape"], attrs["strides"]):

@@ -100,7 +100,11 @@ def fill_diagonal_tensor_op(operator: Operator, scope: Scope) -> Value:
     axes, offset = (operator.attr("dim1"), operator.attr("dim2")), operator.attr("offset")
     matrices = _to_last(scope, x, *axes)
     rows, columns = scope.dims(matrices)[-2:]
-    places = scope.clip(scope.range(0, columns) - max(offset, 0), 0, scope.dim(y, -1) - 1)
-    row = scope.unsqueeze(scope.Gather(y, places, axis=-1), [-2])
+    diagonals = scope.squeeze(y, range(y.rank - (x.rank - 1)))  # the diagonal of one matrix is saved as a row
+    outer = [0] * (diagonals.rank - 1)
+    before = scope.minimum(max(offset, 0), columns)
+    after = columns - before - scope.dim(diagonals, -1)
+    row = scope.assume(scope.pad(diagonals, [*outer, before], [*outer, after]), [*diagonals.dims[:-1], columns])
+    row = scope.unsqueeze(row, [-2])
     filled = scope.Where(scope.Equal(diagonal_numbers(scope, rows, columns), offset), row, matrices)
     return _from_last(scope, filled, *axes)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from fluid import releases
 from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.graph.values import BOOL, INT32, INT64
 from fluid_onnx.makers.common import as_scalar_of_release
@@ -51,7 +52,25 @@ def take_along_axis_op(operator: Operator, scope: Scope) -> Value:
     x, index = scope.inputs(operator, "Input", "Index")
     if x.rank == 0:
         return x
-    return scope.GatherElements(x, index, axis=normal_axis(operator.attr("Axis"), x.rank))
+    axis = normal_axis(operator.attr("Axis"), x.rank)
+    if not is_placed_flat(scope, x, index, axis):
+        return scope.GatherElements(x, index, axis=axis)
+    picked = scope.GatherElements(around_axis(scope, x, axis), around_axis(scope, index, axis), axis=1)
+    return scope.reshape(picked, scope.dims(index))
+
+
+def is_placed_flat(scope: Scope, x: Value, index: Value, axis: int) -> bool:
+    """Whether it shows that earlier releases see all the axes before `axis` as one, and all those after it too."""
+    merged = [*range(1, axis), *range(axis + 2, x.rank)]
+    if all(x.dims[other] == index.dims[other] for other in merged):
+        return False
+    return not scope.follows(releases.ALONG_AXIS_BY_COORDINATES)
+
+
+def around_axis(scope: Scope, x: Value, axis: int) -> Value:
+    """With three axes: all those before `axis`, that one, and all those after it."""
+    sizes = scope.dims(x)
+    return scope.reshape(x, [scope.product(sizes[:axis]), sizes[axis], scope.product(sizes[axis + 1 :])])
 
 
 @register("index_sample")

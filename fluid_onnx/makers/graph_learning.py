@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from fluid_onnx.graph.values import INT64
-from fluid_onnx.makers.scattering import add_along
+from fluid_onnx.makers.scattering import add_along, reduce_into
 from fluid_onnx.makers.sequence.offsets import column, counted, integers, longest_of
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
@@ -17,7 +17,7 @@ def _gathered(scope: Scope, messages: Value, targets: Value, count: Size, how: s
         scope.require_opset(18, f"the reduction '{how}'")
         places = scope.expand(column(scope, targets, messages.rank), scope.dims(messages))
         first = scope.ScatterElements(zeros, places, messages)
-        return scope.ScatterElements(first, places, messages, reduction=how.lower())
+        return reduce_into(scope, first, places, messages, 0, how.lower())
     if how not in ("SUM", "MEAN"):
         raise UnsupportedError(f"the reduction '{how}' is unknown")
     total = add_along(scope, zeros, targets, messages)

@@ -85,7 +85,8 @@ def _scaled(scope: Scope, size: Size, scale: Any) -> Size:
 
 def _as_one_node(scope: Scope, x: Value, resizing: Resizing) -> Value | None:
     scales = resizing.scales
-    if (x.dtype.itemsize > 4 and x.dtype.kind == "f") or any(isinstance(scale, Value) for scale in scales or ()):
+    has_kernel = x.dtype in (np.float32, np.float16) or (x.dtype == np.uint8 and resizing.method == "nearest")
+    if not has_kernel or any(isinstance(scale, Value) for scale in scales or ()):
         return None
     if resizing.method == "cubic" and x.rank != 4:
         return None

@@ -2,19 +2,29 @@
 
 from __future__ import annotations
 
+from fluid import releases
 from fluid_onnx.graph.opsets import normal_axis
-from fluid_onnx.graph.values import BOOL, INT64
-from fluid_onnx.makers.gathering import true_places
+from fluid_onnx.graph.values import BOOL, FLOAT16, FLOAT32, INT64
+from fluid_onnx.makers.gathering import around_axis, is_placed_flat, true_places
 from fluid_onnx.makers.repeating import broadcast_sizes
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 
 ADDING_LIMIT = "adding needs opset 16"
 
 
+def reduce_into(scope: Scope, x: Value, index: Value, updates: Value, axis: int, reduction: str) -> Value:
+    """ScatterElements with a reduction, which onnxruntime loads for float16 but then cannot run."""
+    dtype = FLOAT32 if x.dtype == FLOAT16 else x.dtype
+    result = scope.ScatterElements(
+        scope.cast(x, dtype), index, scope.cast(updates, dtype), axis=axis, reduction=reduction
+    )
+    return scope.cast(result, x.dtype)
+
+
 def add_along(scope: Scope, x: Value, index: Value, updates: Value, axis: int = 0) -> Value:
     """Add slices at the places in a vector. Not by ScatterND, whose threads race in onnxruntime on a repeated place."""
     places = scope.unsqueeze(index, range(1, x.rank - axis))
-    return scope.ScatterElements(x, scope.expand(places, scope.dims(updates)), updates, axis=axis, reduction="add")
+    return reduce_into(scope, x, scope.expand(places, scope.dims(updates)), updates, axis, "add")
 
 
 def add_at(scope: Scope, x: Value, coordinates: list[Value], updates: Value) -> Value:
@@ -97,9 +107,16 @@ _REDUCTIONS = {"add": "add", "mean": "add", "mul": "mul", "multiply": "mul", "am
 @register("put_along_axis", limits="add, mean and mul need opset 16; amax and amin need opset 18")
 def put_along_axis_op(operator: Operator, scope: Scope) -> Value:
     x, index, value = scope.inputs(operator, "Input", "Index", "Value")
-    axis, how = normal_axis(operator.attr("Axis"), x.rank), operator.attr("Reduce")
-    includes_self, sizes = operator.attr("Include_self"), scope.dims(index)
-    value = scope.cast(value, x.dtype)
+    axis, value = normal_axis(operator.attr("Axis"), x.rank), scope.cast(value, x.dtype)
+    how, includes_self = operator.attr("Reduce"), operator.attr("Include_self")
+    if not any(is_placed_flat(scope, tensor, index, axis) for tensor in (x, value) if tensor.rank == index.rank):
+        return _put_along(scope, x, index, value, axis, how, includes_self)
+    flat_x, flat_index, flat_value = (around_axis(scope, tensor, axis) for tensor in (x, index, value))
+    return scope.reshape(_put_along(scope, flat_x, flat_index, flat_value, 1, how, includes_self), scope.dims(x))
+
+
+def _put_along(scope: Scope, x: Value, index: Value, value: Value, axis: int, how: str, includes_self: bool) -> Value:
+    sizes = scope.dims(index)
     if value.dims != index.dims:  # it may be larger
         value = scope.slice(value, range(value.rank), [0] * value.rank, sizes[: value.rank])
     if how == "assign":
@@ -112,8 +129,12 @@ def put_along_axis_op(operator: Operator, scope: Scope) -> Value:
     if not includes_self:
         first = value if reduction in ("max", "min") else scope.full(sizes, int(reduction == "mul"), x.dtype)
         x = scope.ScatterElements(x, index, first, axis=axis)
-    result = scope.ScatterElements(x, index, value, axis=axis, reduction=reduction)
+    result = reduce_into(scope, x, index, value, axis, reduction)
     if how != "mean":
         return result
-    start, ones = scope.full(scope.dims(x), int(includes_self), x.dtype), scope.full(sizes, 1, x.dtype)
-    return result / scope.maximum(scope.ScatterElements(start, index, ones, axis=axis, reduction="add"), 1)
+    start, ones = scope.full(scope.dims(x), int(includes_self), INT64), scope.full(sizes, 1, INT64)
+    counts = scope.cast(scope.maximum(reduce_into(scope, start, index, ones, axis, "add"), 1), x.dtype)
+    if x.dtype.kind != "i" or not scope.follows(releases.INTEGER_MEAN_IS_FLOORED):
+        return result / counts
+    truncated = result / counts
+    return truncated - scope.cast(truncated * counts > result, x.dtype)

@@ -39,6 +39,22 @@ def _same_total(scope: Scope, x: Value, axis: int, kernel: Size, stride: int) ->
     return size
 
 
+def with_overhang(scope: Scope, x: Value, pads: Pads, reaches: Sequence[Size], strides: Sequence[int]) -> Pads:
+    """Paddle's division truncates, so a window that is less than a stride too long for the input still counts.
+
+    It reads zeros past the end. The padding grows to hold it, unless no input of one element or more can need that.
+    """
+    before, after = pads
+    grown = list(after)
+    for axis, (reach, stride) in enumerate(zip(reaches, strides, strict=True)):
+        least_size = reach - before[axis] - after[axis]
+        if stride == 1 or (isinstance(least_size, int) and least_size <= 1):
+            continue
+        # An input that is shorter still stays too short: Paddle stops there, or gives no window.
+        grown[axis] = after[axis] + scope.minimum(scope.maximum(least_size - scope.dim(x, 2 + axis), 0), stride - 1)
+    return before, grown
+
+
 def fixed_pads(pads: Pads) -> list[int] | None:
     """As ONNX's `pads` attribute, if they are known and none is negative."""
     known = [pad for pad in (*pads[0], *pads[1]) if isinstance(pad, int) and pad >= 0]

@@ -77,3 +77,14 @@ def kernel_of_dynamic_sizes(x, kernel):
         F.conv2d_transpose(x, kernel, stride=2, groups=2),
         F.conv2d_transpose(x, kernel, stride=2, padding="SAME"),
     ]
+
+
+@case(x=floats((2, 1), 2, (2, 7), (7, 3)))
+def window_longer_than_the_input(x):
+    return [
+        F.conv2d(x, weight(3, 2, 3, 4), stride=2),
+        F.conv2d(x, weight(2, 1, 3, 3), stride=3, dilation=2, padding=[1, 0, 0, 0], groups=2),
+        F.conv2d(x.transpose([0, 2, 3, 1]), weight(3, 2, 4, 4), stride=4, data_format="NHWC"),
+        F.conv3d(x.unsqueeze(2), weight(3, 2, 2, 3, 3), stride=2),
+        F.unfold(x, [3, 4], 2),
+    ]

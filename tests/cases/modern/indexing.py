@@ -186,3 +186,21 @@ for hows, opset in ((("add", "mul", "mean"), 16), (("amax", "amin"), 18)):
         return [
             paddle.put_along_axis(x, index, value, 1, how, include_self=own) for how in hows for own in (True, False)
         ]
+
+
+@case(x=ints(3, 4, low=-9), index=ints(5, 4, high=3), value=ints(5, 4, low=-9), opset=16)
+def puts_a_mean_of_integers(x, index, value):
+    return [paddle.put_along_axis(x, index, value, 0, "mean", include_self=own) for own in (True, False)]
+
+
+@case(x=floats(3, 4, 5), index=ints(2, 2, 3, high=3), value=floats(3, 3, 4), opset=16)
+def index_smaller_than_its_tensor(x, index, value):
+    return [
+        *(paddle.put_along_axis(x, index, value, axis, "add", broadcast=False) for axis in range(3)),
+        *(paddle.take_along_axis(x, index, axis, broadcast=False) for axis in range(3)),
+    ]
+
+
+@case(x=floats(3, 4), y=floats(3), only="3")
+def writes_the_diagonal_of_one_matrix(x, y):
+    return [paddle.diagonal_scatter(x, y[:length], offset) for offset, length in ((0, 3), (1, 3), (2, 2), (-2, 1))]

@@ -81,3 +81,9 @@ def antialiased(x):
         for mode in ("bilinear", "bicubic")
         for corners in (False, True)
     ]
+
+
+@case(x=given([[[[2**53 + 1, -3, 5], [7, 0, -(2**62)]]]]))
+def nearest_integers(x):
+    targets = ({"scale_factor": 2}, {"scale_factor": 1.5}, {"size": [1, 7]})
+    return [F.interpolate(labels, **target) for labels in (x, (x % 100).astype("int32")) for target in targets]
