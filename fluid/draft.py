@@ -48,7 +48,6 @@ class Draft:
     inputs: list[str] = field(default_factory=list)
     fetches: list[tuple[int, str, str]] = field(default_factory=list)  # column, name, variable
     operator_count: int = 0
-    warnings: list[str] = field(default_factory=list)
 
     def declare(self, name: str, type_name: str, dims: Sequence[int] | None, *, is_array: bool = False) -> Variable:
         """Add a variable. One without `dims` is neither a tensor nor an array of tensors."""

@@ -6,12 +6,13 @@ import gc
 from pathlib import Path
 
 from fluid import eras, limits
+from fluid.counting import count_desc_operators, count_pir_operators
 from fluid.desc import read_desc
 from fluid.draft import Draft
 from fluid.errors import ModelError
 from fluid.limits import DamageError, LimitError
 from fluid.locate import ModelFiles, locate
-from fluid.pir import read_pir
+from fluid.pir import LaterVersionError, read_pir
 from fluid.program import Format, Program
 from fluid.sniff import FETCH_AGAIN, HOW_TO_EXPORT, kind_of, refuse_foreign
 from fluid.weights import attach_parameters
@@ -32,7 +33,7 @@ def load_program(
     was_collecting = gc.isenabled()
     gc.disable()  # a program is many small objects without cycles, and searching them for cycles doubles the time
     try:
-        return _load(locate(model, model_filename, params_filename), paddle_version)
+        program = _load(locate(model, model_filename, params_filename), paddle_version)
     except OSError as error:
         raise ModelError(
             f"{error.filename or model}: it cannot be read ({error.strerror}). Check the path and its permissions."
@@ -40,32 +41,25 @@ def load_program(
     finally:
         if was_collecting:
             gc.enable()
+    if params_filename and not program.params_path:
+        program.warnings.append("--params_filename had no effect: the model has no parameters.")
+    return program
 
 
 def _load(files: ModelFiles, paddle_version: str | None) -> Program:
     path = files.program
-    file_format = _format_of(path)
-    try:
-        draft = (read_pir if file_format == "pir" else read_desc)(path.read_bytes())
-        _check_is_for_inference(draft, path)
-        _check_declarations(draft, path)
-        for operator in draft.block.walk():
-            limits.check_attributes(operator)
-    except LimitError as error:
-        raise ModelError(
-            f"{path}: {error}. If the model is not really so large, the file is damaged. {FETCH_AGAIN}"
-        ) from None
-    except DamageError as error:
-        raise ModelError(f"{path}: this is not a valid Paddle program: {error}. {FETCH_AGAIN}") from None
+    draft = _read(path)
     if paddle_version is not None:
         eras.take_release(draft, paddle_version, path)
-    params_path = attach_parameters(draft, files)
+    source = attach_parameters(draft, files, _read)
     for operator in draft.block.walk():
         operator.defaults = eras.defaults_of(operator.type, draft.release)
     return Program(
         path=path,
-        params_path=params_path,
-        format=file_format,
+        params_path=source.combined,
+        params_file_holds_more=source.holds_more,
+        other_functions=source.other_functions,
+        format=_format_of(path),
         release=draft.release,
         latest_release=draft.latest_release or draft.release,
         release_is_stated=draft.release_is_stated,
@@ -74,8 +68,34 @@ def _load(files: ModelFiles, paddle_version: str | None) -> Program:
         inputs=draft.inputs,
         outputs=draft.outputs(),
         saved_operator_count=draft.operator_count,
-        warnings=draft.warnings,
     )
+
+
+def _read(path: Path) -> Draft:
+    is_pir = _format_of(path) == "pir"
+    try:
+        _check_operator_count(path, is_pir)
+        draft = (read_pir if is_pir else read_desc)(path.read_bytes())
+        _check_is_for_inference(draft, path)
+        _check_declarations(draft, path)
+        for operator in draft.block.walk():
+            limits.check_attributes(operator)
+    except LaterVersionError as error:
+        raise ModelError(f"{path}: {error}") from None
+    except LimitError as error:
+        raise ModelError(
+            f"{path}: {error}. If the model is not really so large, the file is damaged. {FETCH_AGAIN}"
+        ) from None
+    except DamageError as error:
+        raise ModelError(f"{path}: this is not a valid Paddle program: {error}. {FETCH_AGAIN}") from None
+    return draft
+
+
+def _check_operator_count(path: Path, is_pir: bool) -> None:
+    if path.stat().st_size > limits.MAX_OPERATORS:  # or it cannot hold too many
+        with path.open("rb") as file:
+            count = (count_pir_operators if is_pir else count_desc_operators)(file)
+        limits.check_count("operators", count, limits.MAX_OPERATORS)
 
 
 def _format_of(path: Path) -> Format:

@@ -12,6 +12,7 @@ from fluid.sniff import kind_if_readable, refuse_foreign
 _PROGRAM_NAMES = ("__model__", "__model__.json", "model")
 _PROGRAM_SUFFIXES = (".pdmodel", ".json")
 _PARAMS_SUFFIX = ".pdiparams"
+_PROPERTIES_SUFFIX = ".meta"
 _WHAT_TO_GIVE = "Give the folder or the program file of an inference model: X.json, X.pdmodel or __model__."
 _MOST_LISTED = 8
 
@@ -26,7 +27,7 @@ def locate(model: str | Path, model_filename: str | None = None, params_filename
         raise ModelError(f"{str(model)!r} is not a path. {_WHAT_TO_GIVE}")
     path = Path(os.path.expanduser(model))
     folder = path if path.is_dir() else path.parent
-    if model_filename and path.exists():
+    if model_filename and (path.exists() or _programs_in(folder, path.name)):
         program = _named(folder, model_filename)
         if not program.is_file():
             found = _listed(_programs_in(folder)) or "none"
@@ -39,7 +40,18 @@ def locate(model: str | Path, model_filename: str | None = None, params_filename
     if path.is_file() and path != program and not model_filename and kind_if_readable(path) == "tensors":
         return ModelFiles(program, path)
     same_stem = _with_name(_files_in(program.parent), program.stem + _PARAMS_SUFFIX)
-    return ModelFiles(program, same_stem[0] if same_stem else None)
+    return ModelFiles(program, same_stem[0] if same_stem else _shared_parameters(program))
+
+
+def _shared_parameters(program: Path) -> Path | None:
+    """The file of all a layer's functions, for the program PREFIX.FUNCTION.json."""
+    params = program.with_name(program.stem.rpartition(".")[0] + _PARAMS_SUFFIX)
+    return params if is_shared_by_functions(params) else None
+
+
+def is_shared_by_functions(params: Path) -> bool:
+    """Whether `combine_params=True` saved it. Only that puts a file of properties beside it."""
+    return os.path.isfile(params) and os.path.isfile(params.with_suffix(_PROPERTIES_SUFFIX))
 
 
 def combined_candidates(program: Path, parameter_names: set[str]) -> tuple[list[Path], list[Path]]:
@@ -55,6 +67,20 @@ def combined_candidates(program: Path, parameter_names: set[str]) -> tuple[list[
         and (file.suffix.lower() == _PARAMS_SUFFIX or kind_if_readable(file) == "tensors")
     ]
     return usual, others
+
+
+def has_one_program(folder: Path) -> bool:
+    return len(_programs_in(folder)) == 1
+
+
+def function_programs(program: Path, params: Path) -> list[Path]:
+    """The other programs that may share `params`: `paddle.jit.save` names them PREFIX.json and PREFIX.FUNCTION.json."""
+    family = [
+        file
+        for file in _files_in(program.parent)
+        if file.suffix == program.suffix and params.stem in (file.stem, file.stem.rpartition(".")[0])
+    ]
+    return [file for file in family if file != program] if program in family else []
 
 
 def _named(folder: Path, name: str) -> Path:

@@ -7,6 +7,7 @@ from typing import Any
 
 from fluid import eras, limits
 from fluid.draft import Draft, Names, user_frame
+from fluid.errors import ModelError
 from fluid.limits import DamageError
 from fluid.pir_constants import MutableOperand, inline_constants
 from fluid.pir_json import (
@@ -23,12 +24,17 @@ from fluid.pir_json import (
     value_type,
 )
 from fluid.pir_signatures import Signature, signatures
-from fluid.program import Block, Operator, Variable
+from fluid.program import Block, Operator, Release, Variable
+from fluid.releases import dotted
 
 Node = dict[str, Any]
 
 _PORTS = ("1.data", "1.feed")
 _NO_EFFECT = ("0.shadow_output",)
+
+
+class LaterVersionError(ModelError):
+    """A file of a version that may have changed what its operators mean."""
 
 
 def read_pir(data: bytes) -> Draft:
@@ -41,19 +47,24 @@ def read_pir(data: bytes) -> Draft:
     header = root.get("base_code") if isinstance(root, dict) else None
     if not isinstance(header, dict) or header.get("magic") != "pir":
         raise DamageError('it is JSON, but lacks the "base_code" header of a program')
+    release = _release_of(integer(header.get("version")))
     regions = member(root.get("program"), "regions", list)
     if len(regions) != 1:
         raise DamageError(f"it has {len(regions)} outermost regions instead of one")
 
     draft = _Reader().read(only_block(regions[0]))
-    version, newest = integer(header.get("version")), max(eras.PIR_RELEASES)
-    draft.release = eras.PIR_RELEASES[min(max(version, 1), newest)]
-    if version > newest:
-        draft.release_is_stated = False
-        draft.warnings.append(
-            f"The program has file version {version}, and the newest known is {newest}. Validate the exported model."
-        )
+    draft.release = release
     return draft
+
+
+def _release_of(version: int) -> Release:
+    newest = max(eras.PIR_RELEASES)
+    if version > newest:
+        raise LaterVersionError(
+            f"it has PIR file version {version}, whose operators may have changed: the newest known is {newest}. "
+            f"Upgrade fluid-onnx, or save the model with Paddle {dotted(eras.NEWEST)}."
+        )
+    return eras.PIR_RELEASES[max(version, 1)]
 
 
 class _Reader:

@@ -116,12 +116,14 @@ class Program:
     inputs: list[str]
     outputs: dict[str, str]  # the name that Paddle gives each output, in order, and the variable that it fetches
     saved_operator_count: int = 0
+    params_file_holds_more: bool = False  # than this program's parameters
+    other_functions: tuple[Path, ...] = ()  # the programs whose parameters are in `params_path` too
     warnings: list[str] = field(default_factory=list)
 
     def files(self) -> set[Path]:
         """Every file that the model is made of."""
         stored = {variable.stored.path for variable in self.variables.values() if variable.stored}
-        return {self.path, *stored, *([self.params_path] if self.params_path else [])}
+        return {self.path, *self.other_functions, *stored, *([self.params_path] if self.params_path else [])}
 
     def tensor_name(self, operator: Operator, variable: str) -> str:
         """Name what `operator` writes to `variable`. A variable that takes several values gets a name for each."""

@@ -54,7 +54,8 @@ class Paddle:
         taps = list(dict.fromkeys(taps))
         rewritten = (rewrite_pir if program.format == "pir" else rewrite_desc).with_taps(program, taps)
         stored = [name for name, variable in program.variables.items() if variable.stored]
-        results = self._run(program, rewritten, stored, feed, program.params_path)
+        combined = None if program.params_file_holds_more else program.params_path  # Paddle loads only whole files
+        results = self._run(program, rewritten, stored, feed, combined)
         count = len(program.outputs)
         return dict(zip(program.outputs, results, strict=False)), dict(zip(taps, results[count:], strict=True))
 

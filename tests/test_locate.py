@@ -8,7 +8,7 @@ import struct
 import numpy as np
 import pytest
 
-from fluid import limits
+from fluid import counting, limits, load
 from fluid.errors import ModelError
 from fluid.load import load_program
 from tests.tiny_models import WEIGHTS, combined, linear_desc, linear_pir, tensor_record, weights_of, write
@@ -28,6 +28,7 @@ LAYOUTS = {
     "separate": {"__model__": DESC, **SEPARATE},
     "separate with stale files": {"__model__": DESC, **SEPARATE, "old.w_0": SEPARATE["w"], "m.pdopt": CHECKPOINT},
     "separate with row offsets": {"__model__": DESC, **SEPARATE, "w": tensor_record(WEIGHTS["w"], [[0, 1, 2]])},
+    "separate and combined alike": {"__model__": DESC, **SEPARATE, "params": PARAMS},
     "separate PIR": {"__model__.json": PIR, **SEPARATE},
     "__params__": {"__model__": DESC, "__params__": PARAMS},
     "params": {"__model__": DESC, "params": PARAMS, "older": STALE},
@@ -80,18 +81,56 @@ def test_file_names_settle_an_ambiguous_folder(tmp_path, monkeypatch):
         load_program("dir", "a.json", "nothing")
 
 
-def test_a_guess_at_the_parameter_file_is_reported(tmp_path):
-    assert "weights.bin" in load_program(write(tmp_path / "a", LAYOUTS["any names"])).warnings[0]
-    both = load_program(write(tmp_path / "b", {"__model__": DESC, "params": STALE, **SEPARATE}))
-    assert weights_of(both) == EXPECTED
-    assert "--params_filename" in both.warnings[0]
+def test_parameters_are_never_guessed(tmp_path):
+    crowded = write(tmp_path / "a", {**LAYOUTS["any names"], "other.bin": SEPARATE["w"]})
+    with pytest.raises(ModelError, match=r"give --params_filename weights\.bin"):
+        load_program(crowded)
+    assert weights_of(load_program(crowded, params_filename="weights.bin")) == EXPECTED
+    both = write(tmp_path / "b", {"__model__": DESC, "params": STALE, **SEPARATE})
+    with pytest.raises(ModelError, match="params: it and the separate file 'b' hold different values"):
+        load_program(both)
+    assert weights_of(load_program(both, params_filename="params"))["b"] == [-7, -8, -9]
+
+
+def test_a_model_filename_counts_beside_a_prefix(tmp_path):
+    write(tmp_path, {**MODEL, "m.json": PIR})
+    assert load_program(tmp_path / "m", "m.json").format == "pir"
+
+
+def test_functions_find_their_parameters_in_a_shared_file(tmp_path):
+    weights = {**WEIGHTS, "a": WEIGHTS["w"] + 100}
+    files = {"m.pdmodel": DESC, "m.infer.pdmodel": linear_desc(weight="a"), "m.pdiparams": combined(weights)}
+    write(tmp_path, {**files, "m.meta": b""})
+    assert weights_of(load_program(tmp_path / "m")) == EXPECTED
+    assert weights_of(load_program(tmp_path / "m.infer")) == {"a": weights["a"].tolist(), "b": EXPECTED["b"]}
+    (tmp_path / "m.infer.pdmodel").unlink()
+    with pytest.raises(ModelError, match="belongs to another model"):
+        load_program(tmp_path / "m")
+
+
+@pytest.mark.parametrize(
+    ("name", "program", "count"), [("m.pdmodel", DESC, 4), ("m.json", PIR, 6), ("m.json", INDENTED.encode(), 6)]
+)
+@pytest.mark.parametrize("chunk", [1, 7, 1 << 20])
+def test_too_many_operators_are_refused_before_parsing(tmp_path, monkeypatch, name, program, count, chunk):
+    write(tmp_path, {name: program, "m.pdiparams": PARAMS})
+    monkeypatch.setattr(counting, "_CHUNK", chunk)
+    monkeypatch.setattr(limits, "MAX_OPERATORS", count)
+    assert load_program(tmp_path).saved_operator_count == count
+    monkeypatch.setattr(limits, "MAX_OPERATORS", count - 1)
+    for reader in ("read_pir", "read_desc"):
+        monkeypatch.delattr(load, reader)
+    with pytest.raises(ModelError, match=f"more operators than the limit of {count - 1}"):
+        load_program(tmp_path)
 
 
 def test_a_model_without_parameters_needs_no_file(tmp_path):
     message = linear_desc()
     for var in message.blocks[0].vars:
         var.persistable = False
-    assert load_program(write(tmp_path, {"m.pdmodel": message}), "m.pdmodel", "m.pdiparams").params_path is None
+    program = load_program(write(tmp_path, {"m.pdmodel": message}), "m.pdmodel", "m.pdiparams")
+    assert program.params_path is None
+    assert program.warnings == ["--params_filename had no effect: the model has no parameters."]
 
 
 def test_a_slash_in_a_name_is_a_subfolder(tmp_path):

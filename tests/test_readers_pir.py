@@ -167,10 +167,14 @@ def test_numbers_that_are_not_finite(load):
     np.testing.assert_array_equal(decoded, [math.inf, -math.inf, math.nan, math.nan])
 
 
-@pytest.mark.parametrize(("version", "release", "warnings"), [(1, (3, 0, 0), 0), (4, (3, 3, 0), 0), (9, (3, 3, 0), 1)])
-def test_file_versions(load, version, release, warnings):
-    program = load(version=version)
-    assert (program.release, len(program.warnings)) == (release, warnings)
+@pytest.mark.parametrize(("version", "release"), [(1, (3, 0, 0)), (4, (3, 3, 0))])
+def test_file_versions(load, version, release):
+    assert load(version=version).release == release
+
+
+def test_a_later_file_version_is_refused(load):
+    with pytest.raises(ModelError, match=r"m\.json: it has PIR file version 5.*Upgrade fluid-onnx"):
+        load(version=5)
 
 
 def branch(*operations):
