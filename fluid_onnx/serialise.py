@@ -12,6 +12,7 @@ from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.protos import fill_attribute, fill_tensor, fill_type, find_schema, type_number
 from fluid_onnx.graph.values import SMALL, Graph, Model, Node, Value
 from fluid_onnx.naming import Names
+from fluid_onnx.nesting import fit_nesting
 from fluid_onnx.options import PRODUCER
 
 IR_VERSIONS = {11: 6, 12: 7, 13: 7, 14: 7, 15: 8, 16: 8, 17: 8, 18: 8, 19: 9, 20: 9, 21: 10, 22: 10, 23: 11}
@@ -33,6 +34,7 @@ def serialise(model: Model) -> Skeleton:
     for key, text in model.metadata.items():
         proto.metadata_props.add(key=key, value=text)
     _fill_graph(proto.graph, model.graph, "paddle_model", names, model.opset)
+    fit_nesting(proto.graph)
     weights = {}
     for value in model.graph.constants():
         if (value.size or 0) > SMALL:
