@@ -7,7 +7,7 @@ import re
 from fluid import releases
 from fluid.program import Operator, Program, Release
 
-_RANDOM = re.compile("random|randint|randperm|bernoulli|multinomial|sampling_id|gumbel|poisson")
+_RANDOM = re.compile("random|randint|randperm|bernoulli|multinomial|sampling_id|gumbel|poisson|gaussian|exponential")
 
 
 def changed_meaning(program: Program, operator: Operator, running: Release | None) -> str | None:

@@ -31,7 +31,7 @@ from fluid_onnx.writer import needs_external_data, write_single_file, write_with
 
 
 def convert(
-    fluid_model: PathLike,
+    fluid_model: PathLike | Program,
     onnx_model: PathLike,
     *,
     model_filename: str | None = None,
@@ -57,7 +57,10 @@ def convert(
     Raises a FluidOnnxError, and leaves any existing output as it was, unless the whole export succeeds.
     """
     _check_options(opset_version, fp16, int8, calibration, keep_float)
-    program = load_program(Path(fluid_model), model_filename, params_filename, paddle_version)
+    if isinstance(fluid_model, Program):  # from `export`, which has labelled its outputs
+        program = fluid_model
+    else:
+        program = load_program(Path(fluid_model), model_filename, params_filename, paddle_version)
     destination = Destination.of(onnx_model, external_data)
     path, data_path = destination.model, destination.data
     plugins = [plugins] if isinstance(plugins, str | Path) else plugins

@@ -27,7 +27,8 @@ def importers(package, *modules):
 
 def test_data_flows_one_way():
     assert not importers("fluid", "fluid_onnx", "onnx", "onnxruntime")
-    assert importers("fluid", "paddle") | importers("fluid_onnx", "paddle") == {"fluid/runner.py", "fluid_onnx/live.py"}
+    assert importers("fluid", "paddle") == {"fluid/runner.py"}
+    assert all(path.startswith("fluid_onnx/live/") for path in importers("fluid_onnx", "paddle"))
     assert not importers("fluid_onnx/graph", "fluid_onnx.makers", "fluid_onnx.passes", "fluid_onnx.scope")
 
 

@@ -74,12 +74,12 @@ def write_reproducer(folder: Path, paddle: Paddle, binding: Binding, trace: Trac
             write_parameters(program, part.parameters, file)
     for name, tensors in (("inputs.npz", feed), ("expected.npz", {output: expected})):
         with atomic_write(folder / name) as file:
-            _save_arrays(file, flatten(tensors))
+            save_arrays(file, flatten(tensors))
     with atomic_write(folder / _ONNX) as file:
         file.write(fragment.SerializeToString())
 
 
-def _save_arrays(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
+def save_arrays(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
     """As `numpy.savez_compressed`, which cannot take every name as a keyword."""
     with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
         for name, array in arrays.items():
