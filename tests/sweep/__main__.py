@@ -9,6 +9,8 @@ import sys
 import tempfile
 import time
 from collections import Counter, defaultdict
+from functools import cache
+from importlib import metadata
 
 from tests.harness.inputs import seeded
 from tests.sweep.calls import load_calls, missing_functions
@@ -78,6 +80,15 @@ def sweep(trials, arguments):
     return counts
 
 
+def prepare_for_children():
+    """Do once what each child, or each conversion, would do again."""
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+    importlib.import_module("onnxruntime")
+    importlib.import_module("fluid_onnx.ops")
+    metadata.entry_points = cache(metadata.entry_points)  # the search for plug-ins is half of a small conversion
+    gc.freeze()  # or each child's collector copies all of Paddle's objects
+
+
 def main():
     arguments = parse_arguments()
     if arguments.missing:
@@ -87,10 +98,7 @@ def main():
     trials = choose_trials(arguments)
     if not trials:
         return "No trial matches."
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    importlib.import_module("onnxruntime")  # once, and not in each child
-    len(importlib.import_module("fluid_onnx.ops").node_maker)
-    gc.freeze()  # or each child's collector copies all of Paddle's objects
+    prepare_for_children()
     with tempfile.TemporaryDirectory() as tempfile.tempdir:  # a child that crashes leaves its files behind
         counts = sweep(trials, arguments)
     summary = ", ".join(f"{counts[verdict]} {verdict}" for verdict in VERDICTS)

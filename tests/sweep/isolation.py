@@ -12,7 +12,10 @@ from multiprocessing.connection import wait
 from tests.sweep.judging import BROKEN, EXPORTING, FAULTS, PADDLE_STOPS, SAVING, Finding, judge
 
 TRIALS_FOR_EACH_CHILD = 60
-SECONDS_FOR_EACH_STEP = 20
+# Of processor time, so that a busy machine changes no verdict. Paddle runs these tiny models in milliseconds.
+SECONDS_FOR_A_RUN = 1
+SECONDS_TO_SAVE_OR_EXPORT = 20
+SECONDS_OF_WAITING = 120  # on the clock, for a hang that takes no processor time
 MEMORY_BYTES = 8 << 30
 
 
@@ -92,7 +95,9 @@ def _work(batch, pipe):
         os.dup2(os.open(os.devnull, os.O_WRONLY), stream)
 
     def begin(step):
-        signal.alarm(SECONDS_FOR_EACH_STEP)
+        seconds = SECONDS_TO_SAVE_OR_EXPORT if step in (SAVING, EXPORTING) else SECONDS_FOR_A_RUN
+        signal.setitimer(signal.ITIMER_PROF, seconds)
+        signal.alarm(SECONDS_OF_WAITING)
         pipe.send(step)
 
     try:
