@@ -98,6 +98,11 @@ POS_WEIGHT_REWORKED = Change(
     ("sigmoid_cross_entropy_with_logits",),
     lambda operator: "pos_weight" in operator.inputs,
 )
+REDUCTIONS_SPREAD_NAN = Change(
+    (3, 0, 0),
+    "earlier releases keep or skip a NaN according to its place",
+    ("reduce_max", "reduce_min", "reduce_amax", "reduce_amin"),
+)
 HALVES_TO_EVEN = Change((3, 1, 0), "later releases round halves to even", ("round",))
 EXTREMES_SPREAD_NAN = Change(
     (3, 1, 0), "earlier releases give Y where X is NaN", ("elementwise_max", "elementwise_min")
@@ -107,6 +112,10 @@ SHRINK_KEEPS_THRESHOLD = Change(
     (3, 1, 0), "earlier releases give 0 for a value that equals the threshold", ("hard_shrink",)
 )
 DIGAMMA_OF_ZERO = Change((3, 1, 0), "earlier releases give NaN for 0, and later ones -inf", ("digamma",))
+ANGLE_OF_NAN = Change((3, 1, 0), "earlier releases give 0 for NaN", ("angle",))
+NEGATIVE_POWERS_OF_ZERO = Change((3, 1, 0), "later releases give 0 for an integer 0 to a negative power")
+EMPTY_TENSORS = Change((3, 1, 0), "earlier releases stop at most empty tensors")
+INTEGER_MEANS_IN_FLOATS = Change((3, 1, 0), "later releases take the mean of integers in float32")
 NEAREST_SAMPLE_TO_EVEN = Change(
     (3, 2, 0),
     "later releases sample the even pixel at a half",

@@ -2,12 +2,14 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Callable
 from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 
+from fluid import releases
 from fluid_onnx.bindings import Composite
 from fluid_onnx.graph.values import BOOL, DType
 from fluid_onnx.makers.elementwise import angle_of, integer_power
@@ -29,6 +31,11 @@ class Complex(Composite):
         assert isinstance(scope, Scope)
         return Complex(x, scope.full(scope.dims(x), 0, x.dtype))
 
+    @property
+    def scope(self) -> Scope:
+        assert isinstance(self.real.builder, Scope)
+        return self.real.builder
+
     def map(self, function: Callable[[Value], Value]) -> Complex:
         return Complex(function(self.real), function(self.imag))
 
@@ -37,6 +44,18 @@ class Complex(Composite):
 
     def squared_size(self) -> Value:
         return self.real * self.real + self.imag * self.imag
+
+    def unit(self) -> Value:
+        """A positive, finite number near each element's size. In these units, squares neither overflow nor vanish."""
+        scope, limits = self.scope, np.finfo(self.real.dtype)
+        return scope.clip(scope.Abs(self.real) + scope.Abs(self.imag), limits.tiny, limits.max)
+
+    def size(self) -> Value:
+        scope, unit = self.scope, self.unit()
+        size = scope.Sqrt(self.map(lambda part: part / unit).squared_size()) * unit
+        size = scope.Where(scope.IsInf(self.real) | scope.IsInf(self.imag), math.inf, size)  # even beside a NaN
+        scope.graph.made["square", size] = self.squared_size()  # a power spectrum needs none of the above
+        return size
 
     def __add__(self, other: Complex) -> Complex:
         return Complex(self.real + other.real, self.imag + other.imag)
@@ -48,7 +67,9 @@ class Complex(Composite):
         return Complex(self.real * other.real - self.imag * other.imag, self.real * other.imag + self.imag * other.real)
 
     def __truediv__(self, other: Complex) -> Complex:
-        return (self * other.conjugate()).map(lambda part: part / other.squared_size())
+        unit = other.unit()
+        dividend, divisor = (z.map(lambda part: part / unit) for z in (self, other))
+        return (dividend * divisor.conjugate()).map(lambda part: part / divisor.squared_size())
 
     def convert(self, maker: Maker, operator: Operator, scope: Scope) -> Any:
         if operator.type in _RULES:
@@ -165,7 +186,7 @@ _RULES: dict[str, Maker] = {
     "elementwise_add": _binary(Complex.__add__),
     "elementwise_sub": _binary(Complex.__sub__),
     "elementwise_div": _binary(Complex.__truediv__),
-    "abs": lambda operator, scope: scope.Sqrt(complex_input(operator, scope).squared_size()),
+    "abs": lambda operator, scope: complex_input(operator, scope).size(),
     "square": lambda operator, scope: integer_power(complex_input(operator, scope), 2),
     "cast": _cast,
     "scale": _scale,
@@ -173,7 +194,7 @@ _RULES: dict[str, Maker] = {
     "pow": _pow,
     "elementwise_pow": _pow,
 }
-_PRODUCTS = {"elementwise_mul", "matmul_v2", "bmm", "mv", "einsum", "kron"}
+_PRODUCTS = {"elementwise_mul", "matmul_v2", "bmm", "mv", "einsum", "kron", "dot", "cross"}
 _OF_SHAPE = {"shape", "shape64", "size", "fill_any_like"}
 _BY_PARTS = {
     *("reshape2", "transpose2", "flatten_contiguous_range", "squeeze2", "unsqueeze2", "concat", "stack", "split"),
@@ -228,4 +249,5 @@ def angle_op(operator: Operator, scope: Scope) -> Value:
     if isinstance(z, Complex):
         return angle_of(scope, z.imag, z.real)
     x = scope.input(operator, "X")
-    return scope.cast(x < 0, x.dtype) * np.pi
+    angle = scope.cast(x < 0, x.dtype) * np.pi
+    return scope.Where(scope.IsNaN(x), x, angle) if scope.follows(releases.ANGLE_OF_NAN) else angle

@@ -6,6 +6,8 @@ from collections import Counter
 from string import ascii_lowercase
 
 from fluid_onnx.makers.common import as_scalar_of_release
+from fluid_onnx.makers.guarantees import may_be_empty
+from fluid_onnx.makers.reductions import total
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 
 EINSUM_OPSET = 12
@@ -31,7 +33,7 @@ def _parse(equation: str, operands: list[Value]) -> tuple[list[Labels], Labels]:
 def _arranged(scope: Scope, x: Value, term: Labels, order: Labels) -> Value:
     """`x` summed over the labels that are not in `order`, and with an axis for each that is."""
     if summed := [axis for axis, label in enumerate(term) if label not in order]:
-        x, term = scope.reduce("ReduceSum", x, summed), [label for label in term if label in order]
+        x, term = total(scope, x, summed), [label for label in term if label in order]
     x = scope.transpose(x, [term.index(label) for label in order if label in term])
     return scope.unsqueeze(x, [axis for axis, label in enumerate(order) if label not in term])
 
@@ -85,5 +87,7 @@ def einsum_op(operator: Operator, scope: Scope) -> Value:
     # onnxruntime 1.16 and OpenCV fail on a label that is summed within one operand.
     uses = Counter(label for term in (*terms, output) for label in term)
     is_portable = scope.opset >= EINSUM_OPSET and 1 not in uses.values()
-    method = _by_einsum if is_portable or has_diagonal else _by_products
+    # Its Einsum can also crash on an empty batch, where it takes several steps.
+    may_crash = len(operands) > 2 and any(may_be_empty(scope, x, axis) for x in operands for axis in range(x.rank))
+    method = _by_einsum if (is_portable and not may_crash) or has_diagonal else _by_products
     return as_scalar_of_release(operator, scope, method(scope, operands, terms, output))

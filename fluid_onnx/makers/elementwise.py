@@ -11,7 +11,10 @@ from typing import Any, TypeVar
 import numpy as np
 
 from fluid import releases
+from fluid_onnx.graph.values import FLOAT64
+from fluid_onnx.graph.wide import integers as wide_integers
 from fluid_onnx.makers.common import register_each
+from fluid_onnx.makers.guarantees import is_never_negative
 from fluid_onnx.ops import Maker, Operator, Scope, Value, register
 
 T = TypeVar("T")
@@ -79,10 +82,17 @@ def integer_power(x: T, exponent: int, times: Callable[[T, T], T] = mul) -> T:
     return times(half, x) if exponent % 2 else half
 
 
+def _are_never_negative(scope: Scope, x: Value, y: Value) -> bool:
+    return is_never_negative(scope, x) and is_never_negative(scope, y)
+
+
 def _floor_divide(scope: Scope, x: Value, y: Value) -> Value:
     if x.dtype.kind != "f":
-        is_natural = scope.is_natural(x) and scope.is_natural(y)
-        return x / y if is_natural or not scope.follows(releases.QUOTIENT_IS_FLOORED) else (x - x % y) / y
+        quotient = x / y
+        if _are_never_negative(scope, x, y) or not scope.follows(releases.QUOTIENT_IS_FLOORED):
+            return quotient
+        # Not (x - x % y) / y, which overflows near the type's limits.
+        return quotient - scope.cast((x - quotient * y) * scope.Sign(y) < 0, x.dtype)
     # Floor(x / y) is one too many where the quotient rounds up to a whole number, as 1 / 0.1 does.
     rest = scope.Mod(x, y, fmod=1)
     quotient = scope.Round((x - rest) / y) - scope.cast(rest * scope.Sign(y) < 0, x.dtype)
@@ -91,8 +101,8 @@ def _floor_divide(scope: Scope, x: Value, y: Value) -> Value:
 
 def _remainder(scope: Scope, x: Value, y: Value) -> Value:
     if x.dtype.kind != "f":
-        is_natural = scope.is_natural(x) and scope.is_natural(y)
-        return x % y if is_natural or scope.follows(releases.REMAINDER_HAS_SIGN_OF_Y) else x - x / y * y
+        has_sign_of_y = _are_never_negative(scope, x, y) or scope.follows(releases.REMAINDER_HAS_SIGN_OF_Y)
+        return x % y if has_sign_of_y else x - x / y * y
     rest = scope.Mod(x, y, fmod=1)
     return scope.Where(rest * scope.Sign(y) < 0, rest + y, rest)
 
@@ -105,10 +115,38 @@ def truncate(scope: Scope, x: Value) -> Value:
     return scope.Where(x < 0, scope.Ceil(x), scope.Floor(x)) if x.dtype.kind == "f" else x
 
 
+def _fixed_exponent(x: Value, y: Value) -> Any:
+    """The one number that `y` holds, if it is known and adds no axes."""
+    return y.load().item() if y.is_const and y.size == 1 and y.rank <= x.rank else None
+
+
+def _float_power(scope: Scope, x: Value, y: Value) -> Value:
+    square: Value | None = scope.graph.recall(("square", x))  # of the size of a complex tensor, which has it at hand
+    return square if square is not None and _fixed_exponent(x, y) == 2 else scope.Pow(x, y)
+
+
+def _wrapping_power(scope: Scope, x: Value, y: Value) -> Value:
+    """The operator `pow` multiplies integers, so they wrap around."""
+    exponent = _fixed_exponent(x, y)
+    if exponent == 0:
+        return scope.full(scope.dims(x), 1, x.dtype)
+    return integer_power(x, exponent) if (exponent or 0) > 0 else wide_integers.FORMS["Pow"](scope, x, y)
+
+
 def _power(scope: Scope, x: Value, y: Value) -> Value:
-    if x.dtype.kind != "f" and y.is_const and y.size == 1 and y.rank <= x.rank and y.load().item() > 0:
-        return integer_power(x, y.load().item())
-    return scope.Pow(x, y)
+    """`elementwise_pow` takes integers through float64. A result out of range becomes the lowest integer."""
+    if x.dtype.kind == "f":
+        return _float_power(scope, x, y)
+    if x.sizes is not None and not x.is_const and (_fixed_exponent(x, y) or 0) > 0:  # arithmetic on shapes
+        return _wrapping_power(scope, x, y)
+    lowest = np.iinfo(x.dtype).min
+    base = scope.cast(x, FLOAT64)
+    # onnxruntime multiplies out an exponent that is a single number, which rounds twice.
+    power = scope.Pow(base, scope.cast(y, FLOAT64) + base * 0)
+    result = scope.Where(scope.Abs(power) < -float(lowest), scope.cast(power, x.dtype), lowest)
+    if is_never_negative(scope, y) or not scope.follows(releases.NEGATIVE_POWERS_OF_ZERO):
+        return result
+    return scope.Where(scope.Equal(x, 0) & (y < 0), 0, result)
 
 
 def _extreme(scope: Scope, x: Value, y: Value, *, largest: bool) -> Value:
@@ -182,7 +220,8 @@ def scale_op(operator: Operator, scope: Scope) -> Value:
 @register("pow")
 def pow_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
-    return _power(scope, x, scope.cast(scope.number(operator, "factor", "FactorTensor"), x.dtype))
+    exponent = scope.cast(scope.number(operator, "factor", "FactorTensor"), x.dtype)
+    return _float_power(scope, x, exponent) if x.dtype.kind == "f" else _wrapping_power(scope, x, exponent)
 
 
 @register("clip")

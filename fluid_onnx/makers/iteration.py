@@ -30,15 +30,12 @@ def repeat(scope: Scope, count: Size, body: Body, state: list[Value], *, written
     return scope.loop(lambda number, state: Step(step(scope.reshape(number, [1]), state)), state, count=count)
 
 
-def by_powers_of_two(
-    scope: Scope, limit: Size, body: Body, state: list[Value], *, largest_first: bool = False
-) -> list[Value]:
+def by_powers_of_two(scope: Scope, limit: Size, body: Body, state: list[Value]) -> list[Value]:
     """Apply `body(power, state)` for each power of two below `limit`."""
     powers = scope.constant(POWERS_OF_TWO)
     (count,) = scope.sizes(scope.reduce("ReduceSum", scope.cast(powers < limit, INT64), keepdims=True))
 
     def step(number: Size, state: list[Value]) -> list[Value]:
-        place = count - 1 - number if largest_first else number
-        return body(scope.sizes(scope.Gather(powers, scope.vector([place])))[0], state)
+        return body(scope.sizes(scope.Gather(powers, scope.vector([number])))[0], state)
 
     return repeat(scope, count, step, state, written_out=len(POWERS_OF_TWO))

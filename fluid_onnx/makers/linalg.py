@@ -2,19 +2,21 @@
 
 from __future__ import annotations
 
+import math
+
 from fluid_onnx.graph.opsets import TO_END
-from fluid_onnx.graph.values import FLOAT64
+from fluid_onnx.graph.values import FLOAT64, Dim, Shape
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.diagonals import identity
 from fluid_onnx.makers.elementwise import integer_power
 from fluid_onnx.makers.iteration import repeat
+from fluid_onnx.makers.logic import all_of
 from fluid_onnx.makers.repeating import broadcast_sizes
 from fluid_onnx.makers.sorting import top
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
 WRITTEN_OUT = 4  # rows; a larger matrix gets a Loop
 JACOBI_SWEEPS = 16
-SINGULAR_LIMIT = "a matrix that Paddle refuses at run time gives infinities or NaN"
 
 
 def _line(scope: Scope, x: Value, place: Size, axis: int) -> Value:
@@ -32,7 +34,9 @@ def _eliminate(scope: Scope, x: Value, *, skips_zeros: bool = False) -> list[Val
 
     def step(k: Size, state: list[Value]) -> list[Value]:
         x, pivots = state
-        best = scope.ArgMax(scope.Where(rows < k, -1, scope.Abs(_line(scope, x, k, -1))), axis=x.rank - 2)
+        sizes = scope.Abs(_line(scope, x, k, -1))
+        sizes = scope.Where(scope.IsNaN(sizes), math.inf, sizes)  # ArgMax would pass over a NaN
+        best = scope.ArgMax(scope.Where(rows < k, -1, sizes), axis=x.rank - 2)
         best_row = scope.GatherElements(x, scope.expand(best, [width]), axis=x.rank - 2)
         pivot, is_current = _line(scope, best_row, k, -1), scope.Equal(rows, k)
         unit_row = best_row / (scope.Where(scope.Equal(pivot, 0), 1, pivot) if skips_zeros else pivot)
@@ -50,6 +54,27 @@ def _solve(scope: Scope, a: Value, b: Value) -> Value:
     return scope.assume(scope.slice(reduced, [-1], [scope.dim(a, -1)], [TO_END]), b.dims)
 
 
+def _substitute(scope: Scope, a: Value, b: Value, *, upper: bool, has_unit_diagonal: bool = False) -> Value:
+    """Solve with one triangle of `a`, a row at a time, so that a 0 on its diagonal spoils only the rows after it."""
+    rows, height = _row_numbers(scope, a), scope.dim(a, -2)
+
+    def step(number: Size, state: list[Value]) -> list[Value]:
+        (b,) = state
+        k = height - 1 - number if upper else number
+        column, solved = _line(scope, a, k, -1), _line(scope, b, k, -2)
+        if not has_unit_diagonal:
+            solved = solved / _line(scope, column, k, -2)
+        rest = scope.Where(rows < k if upper else rows > k, b - column * solved, b)
+        return [scope.Where(scope.Equal(rows, k), solved, rest)]
+
+    start = scope.expand(b, [*broadcast_sizes(scope, [a, b], skipped=2), 1, 1])
+    return repeat(scope, height, step, [start], written_out=WRITTEN_OUT)[0]
+
+
+def _could_be_equal(first: Dim, second: Dim) -> bool:
+    return first == second or isinstance(first, str) or isinstance(second, str)
+
+
 def _identity_like(scope: Scope, x: Value) -> Value:
     return identity(scope, scope.dim(x, -2), scope.dim(x, -1), x.dtype)
 
@@ -58,41 +83,55 @@ def _transposed(scope: Scope, x: Value) -> Value:
     return scope.move_axis(x, -1, -2)
 
 
-@register("inverse", limits=SINGULAR_LIMIT)
+@register("inverse")
 def inverse_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "Input")
     return _solve(scope, x, _identity_like(scope, x))
 
 
-@register("solve", limits=SINGULAR_LIMIT)
+@register("solve")
 def solve_op(operator: Operator, scope: Scope) -> Value:
+    """Paddle takes Y for vectors if it has one axis, or the shape of X without its last axis. Else for matrices."""
     a, b = scope.inputs(operator, "X", "Y")
-    could_be_vectors = b.rank == a.rank - 1 and all(
-        first == second or str in (type(first), type(second)) for first, second in zip(a.dims, b.dims, strict=False)
-    )
-    if b.rank == 1 or could_be_vectors:
-        return scope.squeeze(_solve(scope, a, scope.unsqueeze(b, [-1])), [-1])
-    return _solve(scope, a, b)
+
+    def for_vectors() -> list[Value]:
+        return [scope.squeeze(_solve(scope, a, scope.unsqueeze(b, [-1])), [-1])]
+
+    def for_matrices() -> list[Value]:
+        return [_solve(scope, a, b)]
+
+    if b.rank == 1 or b.dims == a.dims[:-1]:
+        return for_vectors()[0]
+    if b.rank != a.rank - 1 or not all(map(_could_be_equal, a.dims, b.dims)):
+        return for_matrices()[0]
+    allowed = scope.ranks.settled.get(operator, {a.rank, b.rank})
+    if a.rank not in allowed or not all(_could_be_equal(b.dims[-2], size) for size in a.dims[-2:]):
+        return for_vectors()[0]
+    if b.rank not in allowed:
+        return for_matrices()[0]
+    are_vectors = all_of(scope, scope.Equal(scope.vector(scope.dims(a)[:-1]), scope.Shape(b)))
+    (result,) = scope.branch(are_vectors, for_vectors, for_matrices)
+    shapes: list[Shape] = [b.dims, (*(scope.symbols.counted() for _ in a.dims[:-2]), *b.dims[-2:])]
+    scope.ranks.offer(operator, scope.graph, result, shapes)
+    return result
 
 
-@register("triangular_solve", limits=SINGULAR_LIMIT)
+@register("triangular_solve")
 def triangular_solve_op(operator: Operator, scope: Scope) -> Value:
     (a, b), upper = scope.inputs(operator, "X", "Y"), operator.attr("upper")
-    if operator.attr("unitriangular"):
-        a = scope.triangle(a, 1 if upper else -1, upper=upper) + _identity_like(scope, a)
-    else:
-        a = scope.triangle(a, 0, upper=upper)
-    return _solve(scope, _transposed(scope, a) if operator.attr("transpose") else a, b)
+    if operator.attr("transpose"):
+        a, upper = _transposed(scope, a), not upper
+    return _substitute(scope, a, b, upper=upper, has_unit_diagonal=operator.attr("unitriangular"))
 
 
-@register("cholesky_solve", limits=SINGULAR_LIMIT)
+@register("cholesky_solve")
 def cholesky_solve_op(operator: Operator, scope: Scope) -> Value:
     b, factor = scope.inputs(operator, "X", "Y")
-    lower = scope.triangle(_transposed(scope, factor) if operator.attr("upper") else factor, 0, upper=False)
-    return _solve(scope, _transposed(scope, lower), _solve(scope, lower, b))
+    lower = _transposed(scope, factor) if operator.attr("upper") else factor
+    return _substitute(scope, _transposed(scope, lower), _substitute(scope, lower, b, upper=False), upper=True)
 
 
-@register("cholesky", limits=SINGULAR_LIMIT)
+@register("cholesky")
 def cholesky_op(operator: Operator, scope: Scope) -> Value:
     x, upper = scope.input(operator, "X"), operator.attr("upper")
     rows = _row_numbers(scope, x)
@@ -123,13 +162,14 @@ def determinant_op(operator: Operator, scope: Scope) -> Value:
 @register("slogdeterminant", "slogdet_v2")
 def slogdeterminant_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     pivots = _pivots(operator, scope, "X" if operator.type == "slogdet_v2" else "Input")
-    sign = scope.reduce("ReduceProd", scope.Sign(pivots), [-2, -1])
+    signs = scope.cast(pivots > 0, pivots.dtype) - scope.cast(pivots < 0, pivots.dtype)  # 0 for NaN
+    sign = scope.reduce("ReduceProd", signs, [-2, -1])
     logarithm = scope.reduce("ReduceSum", scope.Log(scope.Abs(pivots)), [-2, -1])
     both = scope.stack([as_scalar_of_release(operator, scope, part) for part in (sign, logarithm)], 0)
     return {"Out": both, "Sign": sign, "Logdet": logarithm}
 
 
-@register("matrix_power", limits=SINGULAR_LIMIT)
+@register("matrix_power")
 def matrix_power_op(operator: Operator, scope: Scope) -> Value:
     x, exponent = scope.input(operator, "X"), operator.attr("n")
     if exponent == 0:

@@ -14,7 +14,7 @@ from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
 UNRUNNABLE_OPSET = 22  # from here on, onnxruntime has no kernels for the Random operators
 
-register_random = partial(register, ignores={"seed"}, limits="the numbers are the runtime's, whatever the seed")
+register_random = partial(register, ignores={"seed"})
 
 
 def _draw(scope: Scope, op_type: str, sizes: list[Size], dtype: DType) -> Value:

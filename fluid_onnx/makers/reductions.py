@@ -5,16 +5,16 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 
+from fluid import releases
 from fluid_onnx.graph.opsets import normal_axis
-from fluid_onnx.graph.values import FLOAT64, INT32, INT64
+from fluid_onnx.graph.values import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
 from fluid_onnx.makers.common import as_scalar_of_release, register_each
 from fluid_onnx.makers.cumulative import accumulate
-from fluid_onnx.makers.logic import all_of, any_of
-from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.makers.guarantees import is_never_negative, may_be_empty
+from fluid_onnx.makers.logic import all_of, any_of, is_whole
+from fluid_onnx.ops import Maker, Operator, Scope, Size, UnsupportedError, Value, register
 
 Reduction = Callable[[Scope, Value, list[int], bool], Value]
-
-NAN_LIMIT = "what a NaN gives is up to the runtime"
 
 
 def axes_of(operator: Operator, scope: Scope, x: Value, name: str = "dim") -> list[int]:
@@ -29,10 +29,10 @@ def _node(op_type: str) -> Reduction:
     return lambda scope, x, axes, keep: scope.reduce(op_type, x, axes, keep)
 
 
-def _may_be_huge(x: Value) -> bool:
-    """Whether a total could pass 2 ** 53, beyond which onnxruntime's reductions round."""
+def _is_widened(x: Value) -> bool:
+    """Whether these integers come from a narrower type, so that a total of them stays far from the limits."""
     cast = x.made_by("Cast")
-    return x.dtype == INT64 and not x.is_const and not (cast and cast.input(0).dtype.itemsize < INT64.itemsize)
+    return cast is not None and cast.input(0).dtype.kind != "f" and cast.input(0).dtype.itemsize < x.dtype.itemsize
 
 
 def _last_of_running(
@@ -45,46 +45,76 @@ def _last_of_running(
     return x
 
 
-def _may_be_empty(scope: Scope, x: Value, axis: int) -> bool:
-    dim = x.dims[axis]
-    return scope.may_be_empty([dim]) if isinstance(dim, str) else dim == 0
+def _count(scope: Scope, x: Value, axes: list[int]) -> Size:
+    return scope.product([scope.dim(x, axis) for axis in axes])
 
 
-def _total(scope: Scope, op_type: str, x: Value, axes: list[int], keep: bool, neutral: int) -> Value:
+def _unless_empty(scope: Scope, result: Value, x: Value, axes: list[int], answer: float) -> Value:
+    """A reduction's result, but `answer` where there was nothing to reduce."""
+    if not any(may_be_empty(scope, x, axis) for axis in axes):
+        return result
+    return scope.Where(scope.scalar(_count(scope, x, axes)) > 0, result, answer)
+
+
+def _padded(scope: Scope, op_type: str, x: Value, axes: list[int], keep: bool, neutral: int) -> Value:
     """onnxruntime 1.16 cannot reduce an empty axis, so one that the data may leave empty gets a neutral element."""
-    spare = [int(axis in axes and _may_be_empty(scope, x, axis)) for axis in range(x.rank)]
+    is_counted = [scope.may_be_empty([dim]) if isinstance(dim, str) else dim == 0 for dim in x.dims]
+    spare = [int(axis in axes and is_counted[axis]) for axis in range(x.rank)]
     return scope.reduce(op_type, scope.pad(x, [0] * x.rank, spare, neutral) if any(spare) else x, axes, keep)
 
 
-def _sum(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
-    if _may_be_huge(x):
+def total(scope: Scope, x: Value, axes: list[int], keep: bool = False) -> Value:
+    """A sum in which integers wrap around. onnxruntime's ReduceSum rounds them past 2 ** 53, and saturates."""
+    if x.dtype.kind == "f" or x.is_const or _is_widened(x):
+        return _padded(scope, "ReduceSum", x, axes, keep, 0)
+    if x.dtype == INT64:
         return _last_of_running(scope, x, axes, keep, scope.CumSum, 0)
-    return _total(scope, "ReduceSum", x, axes, keep, 0)
+    return scope.cast(_padded(scope, "ReduceSum", scope.cast(x, INT64), axes, keep, 0), x.dtype)
 
 
 def _product(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
     if x.sizes is not None and x.rank == 1:
         count = scope.product(x.sizes)
         return scope.cast(scope.vector([count]) if keep else scope.scalar(count), x.dtype)
-    if _may_be_huge(x) or x.dtype == FLOAT64:  # onnxruntime 1.16 has no ReduceProd for the latter
+    if x.dtype == bool:
+        return all_of(scope, x, axes, keep)
+    # onnxruntime's ReduceProd does not wrap integers around, and in 1.16 it lacks float64.
+    if x.dtype.kind != "f" or x.dtype == FLOAT64:
         return _last_of_running(scope, x, axes, keep, lambda x, axis: accumulate(scope, x, axis, scope.Mul), 1)
-    return _total(scope, "ReduceProd", x, axes, keep, 1)
+    return _padded(scope, "ReduceProd", x, axes, keep, 1)
 
 
 def _mean(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
-    if x.dtype == bool:
-        return any_of(scope, x, axes, keep)
-    if x.dtype.kind == "f" and any(_may_be_empty(scope, x, axis) for axis in axes):
-        count = scope.product([scope.dim(x, axis) for axis in axes])  # the mean of nothing is NaN, not ReduceMean's 0
-        return _sum(scope, x, axes, keep) / scope.scalar(count, x.dtype)
-    return scope.reduce("ReduceMean", x, axes, keep)
+    if x.dtype.kind == "f" and not any(may_be_empty(scope, x, axis) for axis in axes):
+        return scope.reduce("ReduceMean", x, axes, keep)
+    is_exact = x.dtype == FLOAT64 or (x.dtype.kind in "iu" and not scope.follows(releases.INTEGER_MEANS_IN_FLOATS))
+    terms = x if is_exact else scope.cast(x, FLOAT32)
+    count = scope.scalar(_count(scope, x, axes), terms.dtype)  # the mean of nothing is NaN, not ReduceMean's 0
+    return scope.cast(total(scope, terms, axes, keep) / count, x.dtype)
+
+
+def _extreme(op_type: str) -> Reduction:
+    def reduction(scope: Scope, x: Value, axes: list[int], keep: bool) -> Value:
+        result = scope.reduce(op_type, x, axes, keep)
+        # In earlier releases a NaN's place decides whether it is kept, so there is no answer to match.
+        if x.dtype.kind != "f" or is_whole(x) or scope.program.latest_release < releases.REDUCTIONS_SPREAD_NAN.since:
+            return result
+        # Runtimes may skip a NaN. A mean of magnitudes is NaN just where one of them is.
+        witness = scope.reduce("ReduceMean", x if is_never_negative(scope, x) else scope.Abs(x), axes, keep)
+        return scope.Where(witness > -1, result, witness)
+
+    return reduction
+
+
+def _extreme_or_zero(op_type: str) -> Reduction:
+    return lambda scope, x, axes, keep: _unless_empty(scope, _extreme(op_type)(scope, x, axes, keep), x, axes, 0)
 
 
 def _reducing(reduction: Reduction) -> Maker:
     def maker(operator: Operator, scope: Scope) -> Value:
         x = scope.input(operator, "X")
         dtype = scope.dtype(operator, "out_dtype", unset=x.dtype)
-        if reduction is _sum and x.dtype.kind != "f" and scope.declared(operator, "Out").dtype == INT64:
+        if reduction is total and x.dtype.kind != "f" and scope.declared(operator, "Out").dtype == INT64:
             dtype = INT64  # later releases widen small integers
         keep = operator.attr("keep_dim") or operator.attr("keepdim", False)
         result = reduction(scope, scope.cast(x, dtype), axes_of(operator, scope, x), keep)
@@ -95,46 +125,73 @@ def _reducing(reduction: Reduction) -> Maker:
 
 register_each(
     {
-        "reduce_sum": _sum,
+        "reduce_sum": total,
         "reduce_mean": _mean,
         "reduce_prod": _product,
         "reduce_all": all_of,
         "reduce_any": any_of,
+        "reduce_max": _extreme("ReduceMax"),
+        "reduce_min": _extreme("ReduceMin"),
+        "reduce_amax": _extreme_or_zero("ReduceMax"),
+        "reduce_amin": _extreme_or_zero("ReduceMin"),
         "frobenius_norm": _node("ReduceL2"),
     },
     _reducing,
     ignores={"in_dtype"},
 )
+
+
+def _over_everything(reduction: Reduction) -> Maker:
+    def maker(operator: Operator, scope: Scope) -> Value:
+        x = scope.input(operator, "X")
+        return as_scalar_of_release(operator, scope, reduction(scope, x, list(range(x.rank)), False))
+
+    return maker
+
+
 register_each(
-    {f"reduce_{a}{extreme}": _node(f"Reduce{extreme.title()}") for a in ("", "a") for extreme in ("max", "min")},
-    _reducing,
-    ignores={"in_dtype"},
-    limits=NAN_LIMIT,
+    {"mean": _mean, "l1_norm": _node("ReduceL1"), "squared_l2_norm": _node("ReduceSumSquare")}, _over_everything
 )
 
 
-def _over_everything(op_type: str) -> Maker:
-    return lambda operator, scope: as_scalar_of_release(
-        operator, scope, scope.reduce(op_type, scope.input(operator, "X"))
-    )
+@register("nansum")
+def nansum_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "X")
+    is_float = x.dtype.kind == "f"
+    dtype = scope.dtype(operator, unset=x.dtype if is_float else INT64)
+    terms = scope.cast(scope.Where(scope.IsNaN(x), 0, x) if is_float else x, dtype)
+    return total(scope, terms, axes_of(operator, scope, x, "axis"), operator.attr("keepdim"))
 
 
-register_each({"mean": "ReduceMean", "l1_norm": "ReduceL1", "squared_l2_norm": "ReduceSumSquare"}, _over_everything)
+@register("var", "std", ignores={"unbiased"})  # `correction` says the same
+def var_op(operator: Operator, scope: Scope) -> Value:
+    given = scope.input(operator, "X")
+    x = scope.cast(given, FLOAT32) if given.dtype == FLOAT16 else given
+    axes = axes_of(operator, scope, x, "axis")
+    deviations = x - _mean(scope, x, axes, True)
+    squares = total(scope, deviations * deviations, axes, operator.attr("keepdim"))
+    freedom = scope.scalar(_count(scope, x, axes), x.dtype) - operator.attr("correction")
+    variance = _unless_empty(scope, squares / scope.Where(freedom < 0, math.inf, freedom), x, axes, math.nan)
+    return scope.cast(scope.Sqrt(variance) if operator.type == "std" else variance, given.dtype)
 
 
 @register("reduce_as", limits="the axes that it sums must have the fixed size 1 in its target")
 def reduce_as_op(operator: Operator, scope: Scope) -> Value:
     x, like = scope.inputs(operator, "X", "Target")
-    x = _sum(scope, x, list(range(x.rank - like.rank)), False)
+    x = total(scope, x, list(range(x.rank - like.rank)), False)
     if any(isinstance(new, str) and new != old for old, new in zip(x.dims, like.dims, strict=True)):
         raise UnsupportedError("which axes it sums depends on dynamic sizes. Fix them with --input_shape")
-    return _sum(scope, x, [axis for axis, dim in enumerate(like.dims) if dim == 1], True)
+    return total(scope, x, [axis for axis, dim in enumerate(like.dims) if dim == 1], True)
 
 
-@register("logsumexp", limits="gives an infinity where the largest term is one, and Paddle NaN")
+@register("logsumexp")
 def logsumexp_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
-    result = scope.reduce("ReduceLogSumExp", x, axes_of(operator, scope, x, "axis"), operator.attr("keepdim"))
+    axes, keep = axes_of(operator, scope, x, "axis"), operator.attr("keepdim")
+    # Spelt as Paddle does, since an infinite largest term gives NaN this way, and not by ReduceLogSumExp.
+    largest = scope.reduce("ReduceMax", x, axes, True)
+    result = scope.Log(scope.reduce("ReduceSum", scope.Exp(x - largest), axes, True)) + largest
+    result = _unless_empty(scope, scope.squeeze(result, [] if keep else axes), x, axes, -math.inf)
     return as_scalar_of_release(operator, scope, result)
 
 
@@ -144,8 +201,10 @@ def _norm(scope: Scope, x: Value, order: float, axes: list[int] | None, keep: bo
     if order == 0:
         return scope.reduce("ReduceSum", scope.cast(~scope.Equal(x, 0), x.dtype), axes, keep)
     if math.isinf(order):
-        return scope.reduce("ReduceMax" if order > 0 else "ReduceMin", scope.Abs(x), axes, keep)
-    return scope.Pow(scope.reduce("ReduceSum", scope.Pow(scope.Abs(x), order), axes, keep), 1 / order)
+        result = scope.reduce("ReduceMax" if order > 0 else "ReduceMin", scope.Abs(x), axes, keep)
+    else:
+        result = scope.Pow(scope.reduce("ReduceSum", scope.Pow(scope.Abs(x), order), axes, keep), 1 / order)
+    return _unless_empty(scope, result, x, list(range(x.rank)) if axes is None or not x.rank else axes, 0)
 
 
 @register("p_norm", ignores={"epsilon"})  # only the gradient uses it
@@ -202,4 +261,4 @@ def _place_of_extreme(extreme: str) -> Maker:
     return maker
 
 
-register_each({"arg_max": "Max", "arg_min": "Min"}, _place_of_extreme, limits=NAN_LIMIT)
+register_each({"arg_max": "Max", "arg_min": "Min"}, _place_of_extreme)

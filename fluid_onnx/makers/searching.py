@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+import numpy as np
+
 from fluid_onnx.graph.opsets import TO_END, normal_axis
 from fluid_onnx.graph.values import FLOAT32, FLOAT64, INT32, INT64
 from fluid_onnx.makers.gathering import true_places
 from fluid_onnx.makers.iteration import by_powers_of_two
-from fluid_onnx.makers.logic import any_of, is_finite
+from fluid_onnx.makers.logic import any_of, is_finite, is_whole
 from fluid_onnx.makers.scattering import add_along
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
@@ -21,21 +23,24 @@ def searchsorted_op(operator: Operator, scope: Scope) -> Value:
     count, right = scope.dim(bounds, -1), operator.attr("right")
 
     def is_before(bound: Value, value: Value) -> Value:
-        return bound <= value if right else bound < value
+        return ~(value < bound) if right else bound < value
 
-    def advance(stride: Size, state: list[Value]) -> list[Value]:
-        tried = scope.minimum(state[0] + scope.scalar(stride), scope.scalar(count))
-        bound = (
-            scope.Gather(bounds, tried - 1) if bounds.rank == 1 else scope.GatherElements(bounds, tried - 1, axis=-1)
-        )
-        return [scope.Where(is_before(bound, values), tried, state[0])]
+    def halve(_: Size, state: list[Value]) -> list[Value]:
+        """One step of C++'s binary search, whose path decides what a NaN among the bounds does."""
+        first, remaining = state
+        half = remaining / 2
+        middle = scope.minimum(first + half, scope.scalar(count - 1))
+        bound = scope.Gather(bounds, middle) if bounds.rank == 1 else scope.GatherElements(bounds, middle, axis=-1)
+        goes_up = is_before(bound, values) & (remaining > 0)
+        return [scope.Where(goes_up, middle + 1, first), scope.Where(goes_up, remaining - half - 1, half)]
 
-    if isinstance(count, int) and count <= FEW_BOUNDS:
+    may_hold_nan = bounds.dtype.kind == "f" and (not bounds.is_const or np.isnan(bounds.load()).any())
+    if isinstance(count, int) and count <= FEW_BOUNDS and not (right and may_hold_nan):
         rows = bounds if bounds.rank == 1 else scope.unsqueeze(bounds, [-2])
         places = scope.reduce("ReduceSum", scope.cast(is_before(rows, scope.unsqueeze(values, [-1])), INT64), [-1])
     else:
-        start = scope.full(scope.dims(values), 0, INT64)
-        (places,) = by_powers_of_two(scope, count + 1, advance, [start], largest_first=True)
+        start = [scope.full(scope.dims(values), number, INT64) for number in (0, count)]
+        places, _ = by_powers_of_two(scope, count + 1, halve, start)
     if values.dtype.kind == "f":
         places = scope.Where(is_finite(scope, values), places, scope.scalar(count))
     return scope.cast(places, INT32 if operator.attr("out_int32") else INT64)
@@ -47,11 +52,21 @@ def _sliced(operator: Operator, scope: Scope) -> tuple[Value, int]:
     return (x, normal_axis(axes[0], x.rank)) if axes and x.rank else (scope.reshape(x, [-1]), 0)
 
 
+def _with_distinct_nans(scope: Scope, x: Value) -> Value:
+    """A pair for each element, by which every NaN differs from the others and sorts last. Unique cannot take NaN."""
+    missing = scope.IsNaN(x)
+    serial_numbers = scope.cast(scope.range(1, scope.dim(x, 0) + 1), FLOAT64)
+    return scope.stack([scope.Where(missing, serial_numbers, 0), scope.cast(scope.Where(missing, 0, x), FLOAT64)], 1)
+
+
 @register("unique", "unique_with_counts", ignores={"return_index", "return_inverse", "return_counts"})
 def unique_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     (x, axis), dtype = _sliced(operator, scope), scope.dtype(operator)
     is_sorted = operator.attr("is_sorted", False)
-    distinct, *numbers = scope.node("Unique", [x], 4, axis=axis if x.rank > 1 else None, sorted=int(is_sorted))
+    keys = x if x.rank > 1 or is_whole(x) else _with_distinct_nans(scope, x)
+    distinct, *numbers = scope.node("Unique", [keys], 4, axis=axis if keys.rank > 1 else None, sorted=int(is_sorted))
+    if keys is not x:
+        distinct = scope.Gather(x, numbers[0])
     firsts, inverse, counts = (scope.cast(part, dtype) for part in numbers)
     return {"Out": distinct, "Indices": firsts, "Index": inverse, "Counts": counts, "Count": counts}
 
@@ -102,4 +117,7 @@ def histogram_op(operator: Operator, scope: Scope) -> Value:
     if weights is not None:
         shares = shares * scope.cast(scope.reshape(weights, [-1]), dtype)
     counts = add_along(scope, scope.full([bins], 0, dtype), places, shares)
-    return counts / (scope.reduce("ReduceSum", counts) * scope.cast(high - low, dtype) / bins) if density else counts
+    if not density:
+        return counts
+    area = scope.reduce("ReduceSum", counts) * scope.cast(high - low, dtype) / bins
+    return scope.Where(scope.scalar(scope.dim(x, 0)) > 0, counts / area, 0)

@@ -17,6 +17,7 @@ FFT_LIMIT = "before opset 17, memory grows with the square of the length"
 
 def _by_matrix(scope: Scope, z: Complex | Value, length: Size, count: Size, forward: bool) -> Complex:
     first = z if isinstance(z, Value) else z.real
+    length = scope.maximum(length, 1)  # an empty axis has no terms, whatever the waves
     turns = scope.cast(scope.range(0, length), FLOAT64) * (2 / scope.scalar(length, FLOAT64))
     places = scope.unsqueeze(scope.range(0, scope.dim(first, -1)), [1]) * scope.range(0, count) % length
 
@@ -38,8 +39,7 @@ def _by_dft(scope: Scope, z: Complex | Value, length: Size, count: Size, forward
     *batch, given = scope.dims(parts[0])
     # With three axes, every opset's default axis is the right one. In float32, onnxruntime loses several digits.
     rows = scope.cast(scope.reshape(scope.stack(parts, -1), [scope.product(batch), given, len(parts)]), FLOAT64)
-    if given is not length:
-        rows = scope.pad(rows, [0, 0, 0], [0, length - given, 0])
+    rows = scope.pad(rows, [0, 0, 0], [0, scope.maximum(length, 1) - given, 0])
     spectrum = scope.cast(scope.slice(scope.DFT(rows), [1], [0], [count]), parts[0].dtype)
     result = from_pairs(scope, scope.reshape(spectrum, [*batch, count, 2]))
     return result if forward else result.conjugate()
@@ -64,7 +64,7 @@ def _normalised(operator: Operator, scope: Scope, z: Complex, lengths: list[Size
     mode = operator.attr("normalization")
     if mode != "ortho" and (mode == "forward") != operator.attr("forward"):
         return z
-    total = scope.scalar(scope.product(lengths), z.real.dtype)
+    total = scope.scalar(scope.maximum(scope.product(lengths), 1), z.real.dtype)
     return z.map(lambda part: part / (scope.Sqrt(total) if mode == "ortho" else total))
 
 
@@ -87,10 +87,10 @@ def fft_r2c_op(operator: Operator, scope: Scope) -> Complex:
 @register("fft_c2r", limits=FFT_LIMIT)
 def fft_c2r_op(operator: Operator, scope: Scope) -> Value:
     z, (*others, last), forward = complex_input(operator, scope), operator.attr("axes"), operator.attr("forward")
-    length = operator.attr("last_dim_size") or (scope.dim(z.real, last) - 1) * 2
+    length = operator.attr("last_dim_size") or scope.maximum(scope.dim(z.real, last) - 1, 0) * 2
     z = _transform_whole(scope, z, others, forward).map(lambda part: scope.slice(part, [last], [0], [length // 2 + 1]))
     # Each term counts for its mirror image too, unless it is its own.
-    has_mirror = scope.range(0, scope.dim(z.real, last)) * 2 % length > 0
+    has_mirror = scope.range(0, scope.dim(z.real, last)) * 2 % scope.maximum(length, 1) > 0
     weights = per_channel(scope, scope.cast(has_mirror, z.real.dtype) + 1, z.real.rank, last)
     signal = _transform(scope, z.map(lambda part: part * weights), last, length, length, forward)
     return _normalised(operator, scope, signal, [length, *(scope.dim(z.real, axis) for axis in others)]).real

@@ -19,6 +19,7 @@ from fluid_onnx.ops import Maker, Operator, Scope, Value, register
 SHIFT = 10  # from here up, the asymptotic series of the gamma functions are exact enough
 BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66}
 BESSEL_LARGE = 50
+LARGEST_FACTORIAL = 170  # that float64 holds
 ERFINV_REACH = 6.1  # of sqrt(-log(1 - x * x)), over the float64 numbers below 1
 
 
@@ -31,6 +32,10 @@ def _sum_of_next(scope: Scope, x: Value, term: Callable[[Value], Value]) -> Valu
     return scope.reduce("ReduceSum", term(scope.unsqueeze(x, [-1]) + np.arange(SHIFT)), [-1])
 
 
+def _is_pole(scope: Scope, x: Value) -> Value:
+    return (x <= 0) & scope.Equal(x, scope.Floor(x))
+
+
 def _log_gamma(scope: Scope, x: Value) -> Value:
     positive = scope.Where(x < 0, 1 - x, x)
     z = positive + SHIFT
@@ -38,7 +43,9 @@ def _log_gamma(scope: Scope, x: Value) -> Value:
     stirling = (z - 0.5) * (scope.Log(z) - 1) + (math.log(2 * math.pi) - 1) / 2 + series
     result = stirling - _sum_of_next(scope, positive, scope.Log)
     reflected = math.log(math.pi) - scope.Log(scope.Abs(scope.Sin((x - scope.Round(x)) * math.pi))) - result
-    return scope.Where(scope.IsInf(x), math.inf, scope.Where(x < 0, reflected, result))
+    result = scope.Where(x < 0, reflected, result)
+    result = scope.Where(scope.Equal(x, 1) | scope.Equal(x, 2), 0, result)  # the series is a rounding error off
+    return scope.Where(scope.IsInf(x) | _is_pole(scope, x), math.inf, result)
 
 
 def _digamma(scope: Scope, x: Value) -> Value:
@@ -48,8 +55,8 @@ def _digamma(scope: Scope, x: Value) -> Value:
     result = scope.Log(z) - 0.5 / z - series - _sum_of_next(scope, positive, scope.Reciprocal)
     angle = (x - scope.Round(x)) * math.pi
     reflected = result - math.pi * scope.Sin(angle + math.pi / 2) / scope.Sin(angle)
-    is_direct = x >= 0 if scope.follows(releases.DIGAMMA_OF_ZERO) else x > 0
-    return scope.Where(is_direct, result, scope.Where(scope.Equal(angle, 0), math.nan, reflected))
+    result = scope.Where(x > 0, result, scope.Where(_is_pole(scope, x), math.nan, reflected))
+    return scope.Where(scope.Equal(x, 0), -1 / x, result) if scope.follows(releases.DIGAMMA_OF_ZERO) else result
 
 
 @cache
@@ -66,7 +73,7 @@ def _erfinv_coefficients() -> list[float]:
 
 def _erfinv(scope: Scope, x: Value) -> Value:
     point = scope.Sqrt(scope.Abs(scope.Log((1 - x) * (1 + x)))) * (2 / ERFINV_REACH) - 1
-    return x * scope.Where(scope.Equal(scope.Abs(x), 1), math.inf, polynomial(point, _erfinv_coefficients()))
+    return x * scope.Where(scope.Abs(x) >= 1, math.inf, polynomial(point, _erfinv_coefficients()))
 
 
 def _scaled_bessel(scope: Scope, x: Value, order: int) -> Value:
@@ -75,7 +82,7 @@ def _scaled_bessel(scope: Scope, x: Value, order: int) -> Value:
     waves = scope.Exp(scope.unsqueeze(size, [-1]) * (np.cos(angles) - 1))
     integral = scope.reduce("ReduceMean", waves * np.sin(angles) ** (2 * order), [-1])
     factors = [1, *(((2 * k - 1) ** 2 - 4 * order**2) / (8 * k) for k in range(1, 8))]
-    series = polynomial(1 / size, list(np.cumprod(factors))) / scope.Sqrt(size * (2 * math.pi))
+    series = polynomial(1 / size, list(np.cumprod(factors))) / scope.Sqrt(size) / math.sqrt(2 * math.pi)
     if order:
         integral, series = integral * x, series * scope.Sign(x)
     return scope.Where(size < BESSEL_LARGE, integral, series)
@@ -96,16 +103,28 @@ register_each(
 )
 
 
-@register("polygamma", limits="inexact for arguments below -5")
+def _zeta(scope: Scope, x: Value, power: int) -> Value:
+    """Hurwitz's: the sum of (x + k) ** -power over k from 0 on, for x >= 0. Euler and Maclaurin give the tail."""
+    z = x + SHIFT
+    factors = [number * math.comb(n + power - 2, n - 1) / n for n, number in BERNOULLI.items()]
+    tail = polynomial(1 / (z * z), [1 / (power - 1), *factors]) * z + 0.5
+    return _sum_of_next(scope, x, lambda term: scope.Pow(term, -power)) + tail * scope.Pow(z, -power)
+
+
+@register("polygamma")
 def polygamma_op(operator: Operator, scope: Scope) -> Value:
     order = operator.attr("n")
+    power, sign = order + 1, (-1) ** (order + 1)
+    factorial = float(math.factorial(order)) if order <= LARGEST_FACTORIAL else math.inf
 
     def formula(scope: Scope, x: Value) -> Value:
-        z = x + SHIFT
-        factors = [number * math.factorial(n + order - 1) / math.factorial(n) for n, number in BERNOULLI.items()]
-        series = polynomial(1 / (z * z), [float(math.factorial(order - 1)), *factors]) + math.factorial(order) / 2 / z
-        nearer = _sum_of_next(scope, x, lambda term: scope.Pow(term, -order - 1)) * float(math.factorial(order))
-        return (nearer + series * scope.Pow(z, -order)) * (-1) ** (order + 1)
+        # From a negative x, the terms above 0 make one such sum, and those below it the difference of two.
+        below, is_negative = scope.Floor(x), x < 0
+        above = _zeta(scope, scope.Where(is_negative, x - below, x), power)
+        mirrored = _zeta(scope, below + 1 - x, power) * sign
+        past_x = _zeta(scope, 1 - x, power) * sign
+        zeta = scope.Where(is_negative, above + mirrored - past_x, above)
+        return scope.Where(_is_pole(scope, x), math.inf, zeta) * (sign * factorial)
 
     result: Value = _in_float64(formula)(operator, scope)
     return result

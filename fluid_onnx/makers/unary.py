@@ -96,7 +96,7 @@ register_each(
 )
 
 
-@register("round", limits="in Fluid 1.x files, halves go as on a CPU with AVX: mostly to even")
+@register("round")
 def round_op(operator: Operator, scope: Scope) -> Value:
     x, decimals = scope.input(operator, "X"), operator.attr("decimals")
     if x.dtype.kind != "f":
@@ -120,5 +120,5 @@ def round_op(operator: Operator, scope: Scope) -> Value:
 def logit_op(operator: Operator, scope: Scope) -> Value:
     x, margin = scope.input(operator, "X"), operator.attr("eps")
     if margin:
-        x = scope.clip(x, margin, 1 - margin)
+        x = scope.clip(x, margin, max(margin, 1 - margin))
     return scope.Log(x / (1 - x))
