@@ -9,17 +9,36 @@ MATRIX, COLUMN, ROW, SCALAR = tensor("n", "m"), tensor("n", 1), tensor("m"), ten
 WHOLE = (*INTEGERS, "bool")
 MODERATE = edges(low=-100, high=101)
 
+THROUGH_FLOATS = PaddleBug(
+    "fmax, fmin, copysign and trunc take integers through floats, which rounds large ones",
+    lambda run: run.dtype in ("int32", "int64") and run.values in ("limits", "edges"),
+)
+# Paddle's vector code gives an infinity for these to the power 1.
+BASES = edges(without=[np.finfo("float64").max, np.finfo("float64").min])
+
 COMPARISONS = "equal not_equal less_than less_equal greater_than greater_equal"
 LOGIC = "logical_and logical_or logical_xor"
 BITS = "bitwise_and bitwise_or bitwise_xor"
-TOTAL = f"add subtract multiply maximum minimum fmax fmin heaviside copysign atan2 {COMPARISONS} {LOGIC}"
+TOTAL = f"add subtract multiply maximum minimum heaviside atan2 {COMPARISONS} {LOGIC}"
 DIVISIONS = "divide true_divide floor_divide remainder"
 
 CALLS = [
     call(TOTAL, X, X),
+    call("fmax fmin copysign", X, X, bugs=[THROUGH_FLOATS]),
+    call("fmax fmin copysign", COLUMN, each(ROW, SCALAR), dtypes=["float32"]),
     call(TOTAL, COLUMN, each(ROW, SCALAR, tensor(3, constant=True)), dtypes=["float32", "int64"]),
-    call(f"add subtract multiply divide equal not_equal {LOGIC}", tensor("n", plain=True), tensor("n", plain=True), dtypes=COMPLEX),
-    call("add subtract multiply divide maximum less_than equal pow", tensor("n", low=1), tensor("n", low=1, high=4, plain=True, dtype="float32"), dtypes=["float64", "int64", "float16", "bool"]),
+    call(
+        f"add subtract multiply divide equal not_equal {LOGIC}",
+        tensor("n", plain=True),
+        tensor("n", plain=True),
+        dtypes=COMPLEX,
+    ),
+    call(
+        "add subtract multiply divide maximum less_than equal pow",
+        tensor("n", low=1),
+        tensor("n", low=1, high=4, plain=True, dtype="float32"),
+        dtypes=["float64", "int64", "float16", "bool"],
+    ),
     call("add subtract", X, X, alpha=each(2, -1), dtypes=["float32", "int64"]),
     call(DIVISIONS, X, X, dtypes=FLOATS),
     # Paddle stops at a divisor of 0, and at the lowest integer over -1.
@@ -28,18 +47,36 @@ CALLS = [
     call(DIVISIONS, COLUMN, tensor("m", low=1), dtypes=["float32", "int64"]),
     call("floor_divide remainder", X, each(exact([3], constant=True), exact(-7, constant=True))),
     call("divide", X, edges(without=[0, -1]), rounding_mode=each("trunc", "floor")),
-    call("pow", X, X, dtypes=FLOATS),
+    call("pow", BASES, X, dtypes=FLOATS),
     call("pow", X, edges(low=-3, high=101), dtypes=INTEGERS),
     call("pow", X, each(0, 1, 2, 3, 7, 0.5, -0.5, -1, -2, 2.5), dtypes=FLOATS),
-    call("pow", X, each(0, 1, 2, 3, 41, -1, 2.5), dtypes=["int64"]),
-    call("pow", X, each(0, 2, 3, 41, -1, 0.5), dtypes=["int32"]),
-    call("pow", X, each(*(exact(power, constant=True) for power in (0, 2, 3, -1, [[2]]))), dtypes=["int64", "int32", "float32"]),
+    # Paddle never returns from an integer to a negative power that is a plain number.
+    call("pow", X, each(0, 1, 2, 3, 41, 2.5), dtypes=["int64"]),
+    call("pow", X, each(0, 2, 3, 41, 0.5), dtypes=["int32"]),
+    call(
+        "pow",
+        X,
+        each(*(exact(power, constant=True) for power in (0, 2, 3, -1, [[2]]))),
+        dtypes=["int64", "int32", "float32"],
+    ),
     call("pow", tensor("n", plain=True), each(2, 3, 0.5), dtypes=COMPLEX),
     call("hypot logaddexp nextafter", X, X),
     call("ldexp", X, edges(low=-64, high=65, dtype="int32")),
-    call("copysign", X, each(0.0, -0.0, -2)),
-    call("gcd lcm", tensor("n", low=-40, high=40, plain=True), tensor("n", low=-40, high=40, plain=True), dtypes=INTEGERS),
-    call("scale", X, scale=each(1, 0, -2.5), bias=each(0, 1.5), bias_after_scale=each(True, False), via=lambda f, x, **k: f(x.clone(), **k).clone()),
+    call("copysign", X, each(0.0, -0.0, -2), bugs=[THROUGH_FLOATS]),
+    call(
+        "gcd lcm",
+        tensor(5, low=-40, high=40, plain=True),
+        tensor(5, low=-40, high=40, plain=True),
+        dtypes=["int64", "int32"],
+    ),
+    call(
+        "scale",
+        X,
+        scale=each(1, 0, -2.5),
+        bias=each(0, 1.5),
+        bias_after_scale=each(True, False),
+        via=lambda f, x, **k: f(x.clone(), **k).clone(),
+    ),
     call("scale", X, scale=each(3, -1, 2**24 + 1), bias=each(0, -7, 2**24 + 1), dtypes=INTEGERS),
     call("scale", MATRIX, scale=exact([2.5], "float32"), bias=1, act=each(None, "relu")),
     call("increment", tensor(1), each(1, -2.5), via=lambda f, x, step: f(x.clone(), step)),

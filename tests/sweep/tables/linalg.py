@@ -1,8 +1,8 @@
-"""Products, einsum and linear algebra."""
+"""Cross products, einsum and linear algebra."""
 
 import numpy as np
 
-from tests.sweep import ALL, COMPLEX, FLOATS, PaddleBug, call, each, exact, tensor
+from tests.sweep import ALL, FLOATS, call, each, exact, tensor
 
 VECTOR, MATRIX, SCALAR = tensor("n"), tensor("n", "m"), tensor()
 BOTH = each(False, True)
@@ -36,36 +36,47 @@ def picking(position):
 
 
 CALLS = [
-    call("matmul", each(tensor("k"), tensor("n", "k"), tensor("b", 1, "n", "k")), each(tensor("k"), tensor("k", "m"), tensor(2, "k", "m")), dtypes=NUMBERS),
-    call("matmul", tensor("k", "n"), each(tensor("k"), tensor("m", "k")), transpose_x=True, transpose_y=True, dtypes=NUMBERS),
-    call("matmul mm", plain("n", "k"), plain("k", "m"), dtypes=ALL),
-    call("bmm", tensor("b", "n", "k"), tensor("b", "k", 2), dtypes=NUMBERS),
-    call("mv", MATRIX, tensor("m"), dtypes=NUMBERS),
-    call("dot inner outer vecdot kron", VECTOR, VECTOR, dtypes=NUMBERS),
-    call("dot inner outer vecdot kron", plain("n", "m"), plain("n", "m"), dtypes=ALL),
-    call("inner outer kron", SCALAR, each(SCALAR, MATRIX), dtypes=["float32"]),
-    call("addmm", each(MATRIX, tensor("m"), tensor(1, 1)), tensor("n", "k"), tensor("k", "m"), beta=each(1.0, 0.0), alpha=each(1.0, -0.5), dtypes=FLOATS),
-    call("baddbmm", each(tensor(2, "n", "m"), MATRIX), tensor(2, "n", "k"), tensor(2, "k", "m"), beta=each(0.5, 0.0), alpha=2.0, dtypes=FLOATS),
-    call("tensordot", tensor("n", "m", 2), tensor("m", 2, "k"), axes=each(0, 2, [[1], [0]]), dtypes=FLOATS),
-    call("linalg.multi_dot", each([VECTOR, MATRIX, tensor("m")], [MATRIX, tensor("m", 2)], [MATRIX, tensor("m", 2), tensor(2, "k")]), dtypes=FLOATS),
     call("cross linalg.cross", tensor("n", "m", 3), tensor("n", "m", 3), axis=each(9, -1), dtypes=NUMBERS),
     call("cross", plain("n", "m"), plain("n", "m"), axis=each(9, 0), dtypes=ALL),
     call("cross", plain("n+2", "m+2"), plain("n+2", "m+2"), dtypes=["float32"]),
     call("vander", VECTOR, n=each(None, 0, 1, 4), increasing=BOTH, dtypes=NUMBERS),
     call("einsum", each("ij->", "ij->ji", "ij->j", "...j->...", "ij"), MATRIX, dtypes=NUMBERS),
     call("einsum", each("ii", "ii->i"), tensor("n", "n"), dtypes=NUMBERS),
-    call("einsum", each("ij,jk", "ij,jk->ijk", "ij,jk->", "ij,kl->il", "...j,jK->K..."), MATRIX, tensor("m", "k"), dtypes=NUMBERS),
+    call(
+        "einsum",
+        each("ij,jk", "ij,jk->ijk", "ij,jk->", "ij,kl->il", "...j,jK->K..."),
+        MATRIX,
+        tensor("m", "k"),
+        dtypes=NUMBERS,
+    ),
     call("einsum", "bij,bjk,k->bi", plain("b", "n", "m"), plain("b", "m", 2), plain(2), dtypes=ALL),
     call("einsum", each("...i,...i->...", "ai,ai->ai"), MATRIX, tensor(1, "m"), dtypes=FLOATS),
+    call("einsum", "bij,bjk->bik", plain("b", "n", "m"), plain("b", "m", 2), dtypes=NUMBERS),
     call("einsum", ",i->i", SCALAR, VECTOR, dtypes=FLOATS),
     call("linalg.inv linalg.det linalg.slogdet", squares(well_conditioned), dtypes=SOLVABLE),
-    call("linalg.det linalg.slogdet", each(exact([[1, 2], [2, 4]]), exact([[0, 0], [0, 1]]), exact([[1, np.nan], [2, 4]])), dtypes=FLOATS),
+    call(
+        "linalg.det linalg.slogdet",
+        each(exact([[1, 2], [2, 4]]), exact([[0, 0], [0, 1]]), exact([[1, np.nan], [2, 4]])),
+        dtypes=FLOATS,
+    ),
+    call("linalg.triangular_solve", exact([[1, 2, 3], [4, 0, 5], [6, 7, 8]]), plain(3, 2), upper=BOTH, dtypes=FLOATS),
+    call("linalg.inv linalg.cholesky", each(exact([[1, 2], [2, 4]]), exact([[1, 2], [np.nan, 4]])), dtypes=FLOATS),
     call("linalg.matrix_power", squares(well_conditioned), each(0, 1, 3, -2), dtypes=SOLVABLE),
     call("linalg.matrix_exp", squares(), dtypes=SOLVABLE),
-    call("linalg.solve", squares(well_conditioned), each(plain("n"), plain("n", 2), plain("b", "n", 1)), dtypes=SOLVABLE),
-    call("linalg.solve", plain("b", "n", "n", then=well_conditioned), plain("b", "n"), dtypes=FLOATS),
+    call(
+        "linalg.solve", squares(well_conditioned), each(plain("n"), plain("n", 2), plain("b", "n", 1)), dtypes=SOLVABLE
+    ),
+    call("linalg.solve", plain("b+1", "n", "n", then=well_conditioned), plain("b+1", "n"), dtypes=FLOATS),
     call("linalg.solve", squares(well_conditioned), plain(2, "n"), left=False, dtypes=FLOATS),
-    call("linalg.triangular_solve", squares(heavy_diagonal), plain("n", 2), upper=BOTH, transpose=BOTH, unitriangular=BOTH, dtypes=SOLVABLE),
+    call(
+        "linalg.triangular_solve",
+        squares(heavy_diagonal),
+        plain("n", 2),
+        upper=BOTH,
+        transpose=BOTH,
+        unitriangular=BOTH,
+        dtypes=SOLVABLE,
+    ),
     call("linalg.cholesky", squares(positive_definite), upper=BOTH, dtypes=SOLVABLE),
     call("linalg.cholesky_solve", plain("n", 2), squares(heavy_diagonal), upper=BOTH, dtypes=SOLVABLE),
     call("linalg.cholesky_inverse", plain("n", "n", then=heavy_diagonal), upper=BOTH, dtypes=FLOATS),
@@ -75,11 +86,17 @@ CALLS = [
     call("linalg.svd", plain("n", "m"), full_matrices=BOTH, via=picking(1), dtypes=SOLVABLE),
     call("linalg.eigvalsh", squares(), UPLO=each("L", "U"), dtypes=SOLVABLE),
     call("linalg.eigh", squares(), via=picking(0), dtypes=FLOATS),
-    call("linalg.svd linalg.eigh linalg.eig linalg.eigvals linalg.qr linalg.lu linalg.pinv linalg.matrix_rank", plain(3, 3), dtypes=["float32"]),
+    call(
+        "linalg.svd linalg.eigh linalg.eig linalg.eigvals linalg.qr linalg.lu linalg.pinv linalg.matrix_rank",
+        plain(3, 3),
+        dtypes=["float32"],
+    ),
     call("linalg.svd_lowrank linalg.pca_lowrank", plain(4, 3), q=2, dtypes=["float32"]),
     call("linalg.lstsq", plain(4, 3), plain(4, 2), dtypes=["float32"]),
     call("linalg.lu_unpack", plain(3, 3), exact([2, 3, 3], "int32"), dtypes=["float32"]),
-    call("linalg.lu_solve", plain(3, 2), plain(3, 3, then=heavy_diagonal), exact([2, 3, 3], "int32"), dtypes=["float32"]),
+    call(
+        "linalg.lu_solve", plain(3, 2), plain(3, 3, then=heavy_diagonal), exact([2, 3, 3], "int32"), dtypes=["float32"]
+    ),
     call("linalg.householder_product", plain(4, 3), plain(2), dtypes=FLOATS),
     call("linalg.ormqr", plain(4, 3), plain(3), plain(4, 4), left=BOTH, transpose=BOTH, dtypes=FLOATS),
 ]

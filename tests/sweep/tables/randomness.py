@@ -22,7 +22,13 @@ CALLS = [
     draw("randint_like", MATRIX, 0, 5, dtype=each(None, "int32")),
     draw("bernoulli poisson standard_gamma", CHANCES, dtypes=FLOATS),
     draw("binomial", tensor("n", "m", low=1, high=9, plain=True), CHANCES, dtypes=FLOATS),
-    draw("multinomial", each(CHANCES, tensor("n", low=0.1, high=1, plain=True)), each(1, 3), each(False, True), dtypes=FLOATS),
-    draw("bernoulli_ normal_ log_normal_ cauchy_", MATRIX, dtypes=FLOATS),
-    draw("geometric_", MATRIX, 0.3, dtypes=FLOATS),
+    draw(
+        "multinomial",
+        each(CHANCES, tensor("n", low=0.1, high=1, plain=True)),
+        each(1, 3),
+        each(False, True),
+        dtypes=FLOATS,
+    ),
 ]
+
+EXCLUDED = {"it runs only eagerly": "bernoulli_ cauchy_ geometric_ log_normal_ normal_"}

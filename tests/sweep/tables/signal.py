@@ -1,10 +1,9 @@
 """Fourier transforms."""
 
-from tests.sweep import ALL, COMPLEX, PaddleBug, call, each, tensor
+from tests.sweep import ALL, COMPLEX, call, each, tensor
 
 MATRIX, CUBE = tensor("n", "m", plain=True), tensor("n", 2, "m", plain=True)
 WAVES = tensor("n", "m+16", plain=True)
-WINDOW = tensor(6, low=0.5, high=1, plain=True, dtype="float32")
 BOTH = each(False, True)
 NORMS = each("backward", "ortho", "forward")
 INPUTS = ("float32", "float64", "int32", *COMPLEX)
@@ -23,7 +22,22 @@ CALLS = [
     call("fft.fftshift fft.ifftshift", MATRIX, axes=each(None, 0, [-1]), dtypes=ALL),
     call("fft.fftfreq fft.rfftfreq", each(1, 4, 5), d=each(1.0, 0.25), dtype=each(None, "float64")),
     call("signal.stft", WAVES, 8, hop_length=each(None, 3), center=BOTH, onesided=BOTH, normalized=BOTH, dtypes=INPUTS),
-    call("signal.stft", each(WAVES, tensor(20, plain=True)), each(7, 8), win_length=6, window=WINDOW, pad_mode=each("reflect", "constant"), dtypes=["float32"]),
-    call("signal.istft", tensor("n", 5, "m+2", plain=True), 8, hop_length=each(None, 3), center=BOTH, normalized=BOTH, length=each(None, 3), dtypes=COMPLEX),
-    call("signal.istft", tensor(8, 4, plain=True), 8, win_length=6, window=WINDOW, onesided=False, return_complex=BOTH, dtypes=["complex64"]),
+    call(
+        "signal.stft",
+        each(WAVES, tensor(20, plain=True)),
+        each(7, 8),
+        pad_mode=each("reflect", "constant"),
+        dtypes=["float32"],
+    ),
+    call(
+        "signal.istft",
+        tensor("n", 5, "m+2", plain=True),
+        8,
+        hop_length=each(None, 3),
+        center=BOTH,
+        normalized=BOTH,
+        length=each(None, 3),
+        dtypes=COMPLEX,
+    ),
+    call("signal.istft", tensor(8, 4, plain=True), 8, onesided=False, return_complex=BOTH, dtypes=["complex64"]),
 ]

@@ -3,12 +3,18 @@
 import numpy as np
 
 from tests.harness import import_paddle
-from tests.sweep import FLOATS, INTEGERS, PaddleBug, call, each, edges, exact, index, tensor
+from tests.sweep import FLOATS, PaddleBug, call, each, edges, exact, index, tensor
 
 MATRIX, CUBE, VECTOR, SCALAR = tensor("n", "m"), tensor("n", 2, "m"), tensor("n"), tensor()
 PLAIN = tensor("n", "m", plain=True)
 BOTH = each(False, True)
 AXES = each(0, -1)
+
+EMPTY_COUNTS = PaddleBug("histogram and bincount of an empty tensor have the wrong dtype", lambda run: run.is_empty)
+NAN_IN_UNIQUE = PaddleBug(
+    "unique leaves a NaN's index, inverse and count unset, and along an axis it misplaces rows with one",
+    lambda run: np.isnan(run.arrays[0]).any(),
+)
 
 
 def by_what_indices_pick(function, x, *arguments, axis, **keywords):
@@ -42,17 +48,37 @@ CALLS = [
     call("median nanmedian", PLAIN, axis=AXES, mode="min", via=by_what_indices_pick),
     call("nanmedian", CUBE, axis=[0, 2], mode=each("avg", "min"), dtypes=FLOATS),
     call("quantile nanquantile", MATRIX, each(0, 0.5, [0.25, 1]), axis=each(None, 1), dtypes=FLOATS),
-    call("quantile nanquantile", CUBE, 0.5, axis=[0, 2], keepdim=True, interpolation=each("lower", "higher", "nearest", "midpoint"), dtypes=FLOATS),
-    call("searchsorted", each(tensor("k", then=np.sort), tensor(70, then=np.sort)), edges(), right=BOTH, out_int32=BOTH),
+    call(
+        "quantile nanquantile",
+        CUBE,
+        0.5,
+        axis=[0, 2],
+        keepdim=True,
+        interpolation=each("lower", "higher", "nearest", "midpoint"),
+        dtypes=FLOATS,
+    ),
+    call(
+        "searchsorted", each(tensor("k", then=np.sort), tensor(70, then=np.sort)), edges(), right=BOTH, out_int32=BOTH
+    ),
     call("searchsorted", tensor("n", "k", then=np.sort), MATRIX, right=BOTH),
     call("searchsorted", tensor("k", then=np.sort, dtype="float32"), edges(), dtypes=["int64", "float64", "int32"]),
     call("bucketize", each(MATRIX, SCALAR), tensor("k", then=np.sort), right=BOTH),
-    call("unique", each(MATRIX, SCALAR), return_index=BOTH, return_inverse=True, return_counts=True),
-    call("unique", MATRIX, True, True, True, axis=AXES, dtype=each("int32", "int64")),
+    call(
+        "unique", each(MATRIX, SCALAR), return_index=BOTH, return_inverse=True, return_counts=True, bugs=[NAN_IN_UNIQUE]
+    ),
+    call("unique", each(MATRIX, edges(without=[0])), dtypes=FLOATS),
+    call("unique", tensor(4, 3), True, True, True, axis=AXES, dtype=each("int32", "int64"), bugs=[NAN_IN_UNIQUE]),
+    call("unique", MATRIX, return_inverse=True, return_counts=True, axis=AXES, bugs=[NAN_IN_UNIQUE]),
     call("unique_consecutive", MATRIX, BOTH, True, axis=each(None, 0, -1)),
-    call("bincount", index("n", high=6), weights=each(None, VECTOR), minlength=each(0, 9)),
-    call("histogram", MATRIX, bins=each(1, 4), min=each(0, -1), max=each(0, 1), density=BOTH),
-    call("histogram", MATRIX, bins=3, min=-1.5, max=1.5, weight=PLAIN, density=BOTH),
+    call("bincount", index("n", high=6), weights=each(None, VECTOR), minlength=each(0, 9), bugs=[EMPTY_COUNTS]),
+    call("histogram", MATRIX, bins=each(1, 4), min=each(0, -1), max=each(0, 1), density=BOTH, bugs=[EMPTY_COUNTS]),
+    call("histogram", MATRIX, bins=3, min=-1.5, max=1.5, weight=PLAIN, density=BOTH, bugs=[EMPTY_COUNTS]),
     call("histogram_bin_edges", MATRIX, bins=each(1, 4), min=0, max=each(0, 1)),
-    call("histogramdd", tensor("n", 2, plain=True), bins=each(2, [2, 3]), ranges=each(None, [-1.0, 1.0, -2.0, 2.0]), dtypes=FLOATS),
+    call(
+        "histogramdd",
+        tensor("n", 2, plain=True),
+        bins=each(2, [2, 3]),
+        ranges=each(None, [-1.0, 1.0, -2.0, 2.0]),
+        dtypes=FLOATS,
+    ),
 ]
