@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from operator import and_, or_
 from typing import Any
 
 import numpy as np
@@ -12,9 +12,10 @@ import numpy as np
 from fluid import releases
 from fluid_onnx.bindings import Composite
 from fluid_onnx.graph.values import BOOL, DType
+from fluid_onnx.makers.complex_functions import FUNCTIONS, size_of, unit_of
 from fluid_onnx.makers.elementwise import angle_of, integer_power
+from fluid_onnx.makers.reductions import nansum_op
 from fluid_onnx.makers.repeating import broadcast_sizes
-from fluid_onnx.makers.unary import cosine
 from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, register
 
 
@@ -42,19 +43,15 @@ class Complex(Composite):
     def conjugate(self) -> Complex:
         return Complex(self.real, -self.imag)
 
+    def truth(self) -> Value:
+        return self.scope.cast(self.real, BOOL) | self.scope.cast(self.imag, BOOL)
+
     def squared_size(self) -> Value:
         return self.real * self.real + self.imag * self.imag
 
-    def unit(self) -> Value:
-        """A positive, finite number near each element's size. In these units, squares neither overflow nor vanish."""
-        scope, limits = self.scope, np.finfo(self.real.dtype)
-        return scope.clip(scope.Abs(self.real) + scope.Abs(self.imag), limits.tiny, limits.max)
-
     def size(self) -> Value:
-        scope, unit = self.scope, self.unit()
-        size = scope.Sqrt(self.map(lambda part: part / unit).squared_size()) * unit
-        size = scope.Where(scope.IsInf(self.real) | scope.IsInf(self.imag), math.inf, size)  # even beside a NaN
-        scope.graph.made["square", size] = self.squared_size()  # a power spectrum needs none of the above
+        size = size_of(self.scope, self.real, self.imag)
+        self.scope.graph.made["square", size] = self.squared_size()  # a power spectrum then takes no root
         return size
 
     def __add__(self, other: Complex) -> Complex:
@@ -67,13 +64,22 @@ class Complex(Composite):
         return Complex(self.real * other.real - self.imag * other.imag, self.real * other.imag + self.imag * other.real)
 
     def __truediv__(self, other: Complex) -> Complex:
-        unit = other.unit()
+        unit = unit_of(self.scope, other.real, other.imag)
         dividend, divisor = (z.map(lambda part: part / unit) for z in (self, other))
         return (dividend * divisor.conjugate()).map(lambda part: part / divisor.squared_size())
 
     def convert(self, maker: Maker, operator: Operator, scope: Scope) -> Any:
         if operator.type in _RULES:
             return _RULES[operator.type](operator, scope)
+        if operator.type in FUNCTIONS:
+            z = complex_input(operator, scope)
+            return Complex(*FUNCTIONS[operator.type](scope, z.real, z.imag))
+        if operator.type in _TESTS:
+            tested = _by_parts(maker, operator, scope)
+            assert isinstance(tested, Complex)
+            return _TESTS[operator.type](tested.real, tested.imag)
+        if operator.type in _OF_TRUTH:
+            return _run_with(maker, operator, scope, {name: z.truth() for name, z in _complex_inputs(operator, scope)})
         if operator.type in _BY_PARTS:
             return _by_parts(maker, operator, scope)
         if operator.type in _PRODUCTS:
@@ -155,7 +161,7 @@ def _binary(formula: Callable[[Complex, Complex], Complex]) -> Maker:
 def _cast(operator: Operator, scope: Scope) -> Complex | Value:
     z, dtype = complex_input(operator, scope), scope.dtype(operator, "out_dtype")
     if dtype == BOOL:
-        return scope.cast(z.real, BOOL) | scope.cast(z.imag, BOOL)
+        return z.truth()
     return z.map(lambda part: scope.cast(part, part_type(dtype))) if dtype.kind == "c" else scope.cast(z.real, dtype)
 
 
@@ -165,9 +171,15 @@ def _scale(operator: Operator, scope: Scope) -> Complex:
     return Complex(z.real * factor + (bias if operator.attr("bias_after_scale") else bias * factor), z.imag * factor)
 
 
-def _exp(operator: Operator, scope: Scope) -> Complex:
+def _reciprocal(operator: Operator, scope: Scope) -> Complex:
     z = complex_input(operator, scope)
-    return Complex(cosine(scope, z.imag), scope.Sin(z.imag)).map(lambda part: part * scope.Exp(z.real))
+    return Complex(scope.constant(1, z.real.dtype), scope.constant(0, z.real.dtype)) / z
+
+
+def _nansum(operator: Operator, scope: Scope) -> Complex:
+    (name,), z = operator.inputs["X"], complex_input(operator, scope)
+    missing = scope.IsNaN(z.real) | scope.IsNaN(z.imag)
+    return z.map(lambda part: _run_with(nansum_op, operator, scope, {name: scope.Where(missing, 0, part)}))
 
 
 def _pow(operator: Operator, scope: Scope) -> Complex:
@@ -190,17 +202,21 @@ _RULES: dict[str, Maker] = {
     "square": lambda operator, scope: integer_power(complex_input(operator, scope), 2),
     "cast": _cast,
     "scale": _scale,
-    "exp": _exp,
+    "reciprocal": _reciprocal,
+    "nansum": _nansum,
     "pow": _pow,
     "elementwise_pow": _pow,
 }
 _PRODUCTS = {"elementwise_mul", "matmul_v2", "bmm", "mv", "einsum", "kron", "dot", "cross"}
+# How the answers for the two parts combine.
+_TESTS = {"equal": and_, "isfinite_v2": and_, "not_equal": or_, "isnan_v2": or_, "isinf_v2": or_}
+_OF_TRUTH = {"logical_and", "logical_or", "logical_xor", "logical_not", "reduce_all", "reduce_any"}
 _OF_SHAPE = {"shape", "shape64", "size", "fill_any_like"}
 _BY_PARTS = {
     *("reshape2", "transpose2", "flatten_contiguous_range", "squeeze2", "unsqueeze2", "concat", "stack", "split"),
     *("unbind", "unstack", "slice", "strided_slice", "set_value", "gather", "gather_nd", "index_select", "where"),
     *("expand_v2", "expand_as_v2", "broadcast_tensors", "tile", "flip", "roll", "tril_triu", "diagonal", "trace"),
-    *("reduce_sum", "reduce_mean", "sum", "cumsum", "pad", "pad3d", "frame", "overlap_add"),
+    *("reduce_sum", "reduce_mean", "sum", "cumsum", "pad", "pad3d", "frame", "overlap_add", "round"),
 }
 _DATA_SLOTS = ("X", "Y", "Input", "ValueTensor")
 _FILLERS = ("value", "pad_value")

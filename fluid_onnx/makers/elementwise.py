@@ -249,3 +249,19 @@ def sum_op(operator: Operator, scope: Scope) -> Value:
     terms = scope.input_list(operator, "X")
     first, *rest = [term for term in terms if term.size != 0] or terms[:1]
     return sum(rest, first)
+
+
+@register("nextafter")
+def nextafter_op(operator: Operator, scope: Scope) -> Value:
+    x, y = promoted(scope, *scope.inputs(operator, "x", "y"))
+    limits = np.finfo(x.dtype)
+    # A little over half the gap to either neighbour, so that the sum rounds to the neighbour and no further.
+    share = float(limits.epsneg) * (1 + float(limits.eps))
+    direction = scope.cast(y > x, x.dtype) - scope.cast(y < x, x.dtype)
+    # Near 0 the product would lose digits, so there it is taken in larger units. Below that, the gap is fixed.
+    size = scope.Abs(x)
+    unit = scope.Where(size < 1, scope.constant(2.0 ** (2 * limits.nmant), x.dtype), 1)
+    scaled = (x * unit + size * unit * share * direction) / unit
+    moved = scope.Where(size < 2 * limits.tiny, x + direction * limits.smallest_subnormal, scaled)
+    moved = scope.Where(scope.IsInf(x), -direction * limits.max, moved)
+    return scope.Where(scope.Equal(direction, 0), scope.Where(scope.IsNaN(x), x, y), moved)

@@ -106,10 +106,6 @@ def _extreme(op_type: str) -> Reduction:
     return reduction
 
 
-def _extreme_or_zero(op_type: str) -> Reduction:
-    return lambda scope, x, axes, keep: _unless_empty(scope, _extreme(op_type)(scope, x, axes, keep), x, axes, 0)
-
-
 def _reducing(reduction: Reduction) -> Maker:
     def maker(operator: Operator, scope: Scope) -> Value:
         x = scope.input(operator, "X")
@@ -132,8 +128,8 @@ register_each(
         "reduce_any": any_of,
         "reduce_max": _extreme("ReduceMax"),
         "reduce_min": _extreme("ReduceMin"),
-        "reduce_amax": _extreme_or_zero("ReduceMax"),
-        "reduce_amin": _extreme_or_zero("ReduceMin"),
+        "reduce_amax": _extreme("ReduceMax"),
+        "reduce_amin": _extreme("ReduceMin"),
         "frobenius_norm": _node("ReduceL2"),
     },
     _reducing,

@@ -11,8 +11,10 @@ import numpy as np
 from numpy.polynomial import chebyshev
 
 from fluid import releases
+from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.values import FLOAT64
 from fluid_onnx.makers.common import register_each
+from fluid_onnx.makers.logic import any_of
 from fluid_onnx.makers.unary import Formula, in_floats, polynomial
 from fluid_onnx.ops import Maker, Operator, Scope, Value, register
 
@@ -20,6 +22,8 @@ SHIFT = 10  # from here up, the asymptotic series of the gamma functions are exa
 BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66}
 BESSEL_LARGE = 50
 LARGEST_FACTORIAL = 170  # that float64 holds
+GAMMA_PRECISION = 1e-14
+GAMMA_STEPS = 10**7  # about 10 sqrt(a) are needed
 ERFINV_REACH = 6.1  # of sqrt(-log(1 - x * x)), over the float64 numbers below 1
 
 
@@ -128,3 +132,35 @@ def polygamma_op(operator: Operator, scope: Scope) -> Value:
 
     result: Value = _in_float64(formula)(operator, scope)
     return result
+
+
+def _upper_gamma(scope: Scope, a: Value, x: Value) -> Value:
+    """For positive arguments: below a + 1 by the power series of its complement, else by Legendre's fraction."""
+    by_series = x < a + 1
+
+    def refine(number: Value, state: list[Value]) -> Step:
+        total, term, upper, lower = state
+        k = scope.cast(number, FLOAT64) + 1
+        # Lentz's method gives each approximation of a continued fraction as a multiple of the one before.
+        numerator, denominator = k * (a - k), x + 1 - a + 2 * k
+        upper, lower = denominator + numerator / upper, 1 / (denominator + numerator * lower)
+        term = term * x / (a + k)
+        change = scope.Where(by_series, term / total, upper * lower - 1)
+        goes_on = any_of(scope, scope.Abs(change) > GAMMA_PRECISION)
+        return Step([total + total * change, term, upper, lower], proceed=goes_on)
+
+    first = scope.Where(by_series, 1 / a, 1 / (x + 1 - a))
+    total, *_ = scope.loop(
+        refine, [first, first, scope.full(scope.dims(first), math.inf, FLOAT64), first], count=GAMMA_STEPS
+    )
+    share = total * scope.Exp(a * scope.Log(x) - x - _log_gamma(scope, a))
+    return scope.Where(by_series, 1 - share, share)
+
+
+@register("gammaincc")
+def gammaincc_op(operator: Operator, scope: Scope) -> Value:
+    given = scope.inputs(operator, "X", "Y")
+    a, x = (scope.cast(value, FLOAT64) for value in given)
+    is_whole_range = (a <= 0) | (x <= 0)
+    a, x = (scope.Where(is_whole_range, 1, value) for value in (a, x))
+    return scope.cast(scope.Where(is_whole_range, 1, _upper_gamma(scope, a, x)), given[0].dtype)

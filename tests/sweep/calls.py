@@ -28,10 +28,14 @@ MODULES = {
 
 @dataclass(frozen=True)
 class PaddleBug:
-    """Excuses a difference in the runs that `when` picks. It is given a `Run`."""
+    """Excuses a difference in the runs that `when` picks. It is given a `Run`.
+
+    With `spoils(ours, paddles)`, which gives a mask of an output, it excuses only those elements.
+    """
 
     name: str
-    when: Callable
+    when: Callable = lambda run: True
+    spoils: Callable | None = None
 
 
 @dataclass(frozen=True)

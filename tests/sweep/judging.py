@@ -128,9 +128,8 @@ def _judge_exports(call, folder, answers):
         findings += [Finding(WARNS, text) for text in undeclared_warnings(result.warnings, call.options)]
         graph = onnx.load(path).graph
         for run, expected in answers:
-            verdict, detail = _judge_run(session, graph, run, expected, call.options)
-            bug = next((bug for bug in call.bugs if bug.when(run)), None) if verdict != OK else None
-            findings.append(Finding(*((PADDLE_BUG, bug.name) if bug else (verdict, detail)), f"opset {opset}, {run}"))
+            verdict, detail = _judge_with_bugs(session, graph, run, expected, call)
+            findings.append(Finding(verdict, detail, f"opset {opset}, {run}"))
     return findings or [Finding(REFUSED, f"it needs opset {lowest}")]
 
 
@@ -143,7 +142,19 @@ def _is_refusal(error):
     return isinstance(error, fluid_onnx.FluidOnnxError)
 
 
-def _judge_run(session, graph, run, expected, options):
+def _judge_with_bugs(session, graph, run, expected, call):
+    verdict, detail = _judge_run(session, graph, run, expected, call.options)
+    if verdict == OK:
+        return verdict, detail
+    for bug in call.bugs:
+        if not bug.when(run):
+            continue
+        if not bug.spoils or _judge_run(session, graph, run, expected, call.options, bug.spoils)[0] == OK:
+            return PADDLE_BUG, bug.name
+    return verdict, detail
+
+
+def _judge_run(session, graph, run, expected, options, spoils=None):
     feed = _feed(run, [each.name for each in session.get_inputs()])
     try:
         results = session.run(None, feed)
@@ -153,6 +164,8 @@ def _judge_run(session, graph, run, expected, options):
         return WRONG, f"there are {len(results)} outputs, and Paddle gives {len(expected)}"
     for position, (got, want) in enumerate(zip(results, expected, strict=True)):
         with np.errstate(all="ignore"):
+            if spoils and (got.dtype, got.shape) == (want.dtype, want.shape):
+                got = np.where(spoils(got, want), want, got)
             problem = difference(got, want, options)
         if problem:
             return WRONG, f"output {position}: {problem}{_inputs_at_fault(run, got, want)}"

@@ -210,3 +210,28 @@ def choices_in_3(mask, x, value):
 @case(mask=given([0.0, 1.0], dtype="float16"), only="3")
 def scale_beyond_half_precision(mask):
     return mask * -1e9
+
+
+for name, limits in {name: np.iinfo(name) for name in ("int8", "int32", "int64")}.items():
+    dividends = given([[limits.min], [limits.min + 1], [-1], [0], [limits.max]], dtype=name)
+    divisors = given([limits.min, -7, 1, 3, limits.max], dtype=name)
+
+    @case(x=dividends, y=divisors, name=f"division_at_the_limits_of_{name}")
+    def division_at_the_limits(x, y):
+        return x // y, x // 3
+
+
+@case(x=given([[-(2**63)], [-(2**53) - 1], [2**63 - 1]]), y=given([-(2**63), -7, 3, 2**63 - 1]))
+def remainders_at_the_limits(x, y):
+    return x % y
+
+
+@case(x=given([3, -3, 1, -1, 2, 100]), y=given([[0], [5], [39], [41], [-1]]))
+def integer_powers_out_of_range(x, y):
+    narrow = x.astype("int32")
+    return paddle.pow(x, 41), paddle.pow(narrow, 41), paddle.pow(x, y), paddle.pow(narrow, y.astype("int32"))
+
+
+@case(x=given([1.0, -1.0, 0.3, 1e-25, 3e38]), y=given([[-9.0], [1.0], [float("inf")]]), only="3")
+def neighbouring_floats(x, y):
+    return (paddle.nextafter(x, y) - x).abs().log()

@@ -107,3 +107,18 @@ def inverse_error_function(x):
 @case(x=given([0.0, 1e-5, -0.5, 3.0, -9.0, 30.0, 49.0, -51.0, 80.0]))
 def bessel_functions(x):
     return [*each("i0 i0e i1 i1e", x), *each("i0e i1e", x * 100)]
+
+
+@case(x=given([-40.3, -7.25, -1000.125, -0.2, -3.0, 0.0, 2.5], dtype="float64"))
+def polygamma_below_zero(x):
+    return [paddle.polygamma(x, order) for order in (1, 2, 5)]
+
+
+@case(x=given([-2.0, -1.0, 1.0, 2.0, float("nan")]))
+def at_the_ends_of_domains(x):
+    return paddle.erfinv(x), paddle.lgamma(x), paddle.angle(x)
+
+
+@case(a=floats((4, 9), low=0.1, high=30), x=floats((4, 9), low=0, high=30), only="3")
+def incomplete_gamma(a, x):
+    return paddle.gammaincc(a, x)

@@ -120,3 +120,23 @@ def spectral_norms(x):
 @case(x=floats(3, 3), refused="the output 'U'")
 def singular_vectors(x):
     return linalg.svd(x)[0] * 2
+
+
+@case(x=floats((3, 2, 2), (3, 3, 4), 3), y=floats((3, 2, 2), (3, 3, 4), 3))
+def cross_along_the_first_axis_of_three(x, y):
+    return paddle.cross(x, y)
+
+
+@case(x=floats((2, 3), (5, 4)), y=floats((2, 3), (5, 4)))
+def cross_of_slices(x, y):
+    return paddle.cross(x[:, :3], y[:, :3])
+
+
+@case(x=given([[1.0, 2.0, 3.0], [4.0, 0.0, 5.0], [6.0, 7.0, 8.0]]), b=floats(3, 2))
+def zero_on_the_diagonal(x, b):
+    return [paddle.linalg.triangular_solve(x, b, upper) for upper in (False, True)]
+
+
+@case(x=floats((2, 2), 3, 3), b=floats((2, 3), 3), only="3")
+def vectors_or_a_matrix_by_the_run(x, b):
+    return paddle.linalg.solve(x + paddle.eye(3) * 9, b)

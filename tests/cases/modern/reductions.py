@@ -155,3 +155,41 @@ def running_extremes(x, gaps):
         *paddle.cummax(x.astype("int64")),
         *paddle.cummin(gaps, 0),
     )
+
+
+@case(x=given([[1.0, NAN, 2.0], [NAN, 0.0, 1.0], [0.0, 1.0, NAN], [INF, -INF, 0.0], [INF, NAN, 0.0]]), only="3")
+def extremes_spread_nan(x):
+    return [*in_every_form("max min amax amin", x), x.exp().max(1), x.astype("float64").min(1), *paddle.cummax(x, 1)]
+
+
+@case(x=given([[-INF, -INF], [INF, 0.0], [NAN, 0.0], [-INF, 0.0]]))
+def logsumexp_of_infinities(x):
+    return paddle.logsumexp(x, 1)
+
+
+@case(x=given([[2**31 - 1, 2**31 - 5, 7], [-(2**31), -3, 70001]], [[46341, 46343]], dtype="int32"))
+def integers_wrap_around(x):
+    wide = x.astype("int64") * 3000000019
+    return x.prod(1), x.prod(), x.cumprod(1), x.sum(1, dtype="int32"), x.cumsum(1), wide.prod(1), wide.sum()
+
+
+@case(x=given([[2**31 - 1, 2**31 - 1], [-7, 0], [2**24 + 1, 2**24 + 1]], dtype="int32"), only="3")
+def means_of_integers(x):
+    return x.mean(1), x.astype("int64").mean(1)
+
+
+@case(x=floats(2, (0, 3)), only="3")
+def along_an_empty_axis(x):
+    return x.mean(1), paddle.logsumexp(x, 1), paddle.norm(x, INF, 1), paddle.norm(x, -1, 1)
+
+
+@case(x=floats((2, 3), 3, (4, 0)), only="3")
+def as_saved_for_a_gpu(x):
+    operators = paddle._C_ops
+    return [
+        operators.var(x, [-1], False, True, 1.0),
+        operators.var(x, [1], True, True, 4.0),
+        operators.std(x, [], False, False, 0.0),
+        operators.nansum(x.log(), [0, 2], None, True),
+        operators.nansum(x.log(), [], None, False),
+    ]

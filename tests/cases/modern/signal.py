@@ -64,7 +64,7 @@ def rearranging(pairs):
 
 @case(pairs=PAIRS, only="3", refused="complex")
 def unsupported_function(pairs):
-    return as_pairs(paddle.sin(paddle.as_complex(pairs)))
+    return as_pairs(paddle.asin(paddle.as_complex(pairs)))
 
 
 for name, sizes in (("fixed", (6, 5)), ("dynamic", ((4, 7), (8, 5)))):
@@ -123,3 +123,30 @@ def there_and_back(x):
 @case(x=floats((2, 1), 40), only="3")
 def in_one_operator(x):
     return as_pairs(*(paddle._C_ops.stft(x, weight(8), 8, 3, flag, True) for flag in (True, False)))
+
+
+@case(pairs=PAIRS, only="3")
+def elementary_functions(pairs):
+    z = paddle.as_complex(pairs)
+    names = [
+        "exp",
+        "expm1",
+        "log",
+        "log2",
+        "log10",
+        "log1p",
+        "sqrt",
+        "reciprocal",
+        "sin",
+        "cos",
+        "tan",
+        "sinh",
+        "cosh",
+        "tanh",
+    ]
+    return [*as_pairs(*(getattr(paddle, name)(z) for name in names)), z == z.conj(), z.isfinite(), z.all()]
+
+
+@case(pairs=given([[3e30, 4e30], [3e-30, -4e-30], [float("inf"), float("nan")]]))
+def sizes_whose_squares_overflow(pairs):
+    return paddle.as_complex(pairs).abs().log()

@@ -134,3 +134,19 @@ def counts(x, weights):
 @case(x=floats((6, 9)), weights=floats((6, 9), low=0.1), opset=16, only="3")
 def weighted_histograms(x, weights):
     return paddle.histogram(x, 4, weight=weights), paddle.histogram(x, 3, -1.5, 1.5, density=True)
+
+
+@case(x=given([[1.0, float("nan"), 2.0, float("inf")], [float("nan"), 0.0, -float("inf"), 1.0]]))
+def nan_sorts_last(x):
+    found = [paddle.topk(x, 2)[0], paddle.topk(x, 3, largest=False)[0], paddle.kthvalue(x, 4)[0]]
+    return [*found, x.sort(), x.sort(descending=True), paddle.searchsorted(x.sort(), x * 0.5, right=True)]
+
+
+@case(x=given([float("nan"), 1.0, 0.0, float("nan"), 1.0]), only="3")
+def each_nan_is_unique(x):
+    return paddle.unique(x)
+
+
+@case(x=floats(2, (0, 3)), only="3")
+def along_an_empty_axis(x):
+    return [*paddle.topk(x, 2), paddle.mode(x, 1)[0], paddle.median(x, 1), *paddle.nanmedian(x, 1, mode="min")]

@@ -13,8 +13,17 @@ THROUGH_FLOATS = PaddleBug(
     "fmax, fmin, copysign and trunc take integers through floats, which rounds large ones",
     lambda run: run.dtype in ("int32", "int64") and run.values in ("limits", "edges"),
 )
-# Paddle's vector code gives an infinity for these to the power 1.
-BASES = edges(without=[np.finfo("float64").max, np.finfo("float64").min])
+ROOT_OF_INFINITY = PaddleBug(
+    "sqrt gives NaN for an infinity in a long float32 tensor",
+    lambda run: run.dtype == "float32",
+    spoils=lambda ours, paddles: np.isposinf(ours) & np.isnan(paddles),
+)
+POWER_AT_EDGES = PaddleBug(
+    "pow loses the sign of -0.0, and overflows on the largest float64 to the power 1",
+    lambda run: run.values == "edges",
+    spoils=lambda ours, paddles: np.isinf(paddles) & (np.abs(ours) >= np.finfo(ours.dtype).max),
+)
+EMPTY_PROMOTION = PaddleBug("logaddexp of empty integers stays an integer", lambda run: run.is_empty)
 
 COMPARISONS = "equal not_equal less_than less_equal greater_than greater_equal"
 LOGIC = "logical_and logical_or logical_xor"
@@ -47,9 +56,9 @@ CALLS = [
     call(DIVISIONS, COLUMN, tensor("m", low=1), dtypes=["float32", "int64"]),
     call("floor_divide remainder", X, each(exact([3], constant=True), exact(-7, constant=True))),
     call("divide", X, edges(without=[0, -1]), rounding_mode=each("trunc", "floor")),
-    call("pow", BASES, X, dtypes=FLOATS),
+    call("pow", X, X, dtypes=FLOATS, bugs=[POWER_AT_EDGES]),
     call("pow", X, edges(low=-3, high=101), dtypes=INTEGERS),
-    call("pow", X, each(0, 1, 2, 3, 7, 0.5, -0.5, -1, -2, 2.5), dtypes=FLOATS),
+    call("pow", X, each(0, 1, 2, 3, 7, 0.5, -0.5, -1, -2, 2.5), dtypes=FLOATS, bugs=[POWER_AT_EDGES]),
     # Paddle never returns from an integer to a negative power that is a plain number.
     call("pow", X, each(0, 1, 2, 3, 41, 2.5), dtypes=["int64"]),
     call("pow", X, each(0, 2, 3, 41, 0.5), dtypes=["int32"]),
@@ -60,7 +69,10 @@ CALLS = [
         dtypes=["int64", "int32", "float32"],
     ),
     call("pow", tensor("n", plain=True), each(2, 3, 0.5), dtypes=COMPLEX),
-    call("hypot logaddexp nextafter", X, X),
+    call("hypot", X, X, bugs=[ROOT_OF_INFINITY]),
+    call("logaddexp", X, X, bugs=[EMPTY_PROMOTION]),
+    call("nextafter", X, X),
+    call("nextafter", X, X, via=lambda f, x, y: f(x, y) - x, dtypes=FLOATS),
     call("ldexp", X, edges(low=-64, high=65, dtype="int32")),
     call("copysign", X, each(0.0, -0.0, -2), bugs=[THROUGH_FLOATS]),
     call(
@@ -78,7 +90,7 @@ CALLS = [
         via=lambda f, x, **k: f(x.clone(), **k).clone(),
     ),
     call("scale", X, scale=each(3, -1, 2**24 + 1), bias=each(0, -7, 2**24 + 1), dtypes=INTEGERS),
-    call("scale", MATRIX, scale=exact([2.5], "float32"), bias=1, act=each(None, "relu")),
+    call("scale", tensor("n", "m", plain=True), scale=exact([2.5], "float32"), bias=1, act=each(None, "relu")),
     call("increment", tensor(1), each(1, -2.5), via=lambda f, x, step: f(x.clone(), step)),
     call("clip", X, each(None, -1, 0, 0.5), each(None, 0.5, 7)),
     call("clip", X, each(None, -1, 0), each(None, 2, 2**24 + 1), dtypes=INTEGERS),

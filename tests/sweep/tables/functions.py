@@ -1,9 +1,7 @@
 """Elementary and special functions of one tensor."""
 
-import numpy as np
-
-from tests.sweep import COMPLEX, FLOATS, PaddleBug, call, each, edges, tensor
-from tests.sweep.tables.arithmetic import THROUGH_FLOATS
+from tests.sweep import COMPLEX, FLOATS, call, each, edges, tensor
+from tests.sweep.tables.arithmetic import ROOT_OF_INFINITY, THROUGH_FLOATS
 
 X = edges()
 SCALAR = tensor()
@@ -17,13 +15,9 @@ ELEMENTARY = """
 """
 SPECIAL = "erf erfinv lgamma gammaln digamma i0 i0e i1 i1e"
 
-ROOT_OF_INFINITY = PaddleBug(
-    "sqrt gives NaN for an infinity in a long float32 tensor", lambda run: np.isposinf(run.arrays[0]).any()
-)
-
 CALLS = [
     call("trunc frac", each(X, SCALAR), bugs=[THROUGH_FLOATS]),
-    call("sqrt", each(X, edges(without=[np.inf]), SCALAR), bugs=[ROOT_OF_INFINITY]),
+    call("sqrt", each(X, SCALAR), bugs=[ROOT_OF_INFINITY]),
     call(f"{EXACT} {TESTS} {ELEMENTARY} {SPECIAL}", X),
     call(f"{EXACT} {TESTS} {ELEMENTARY} {SPECIAL}", SCALAR, dtypes=["float32"]),
     call(f"abs neg sign sgn square sqrt round {TESTS} {ELEMENTARY} real imag as_real view_as_real", Z, dtypes=COMPLEX),

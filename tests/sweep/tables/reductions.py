@@ -10,13 +10,15 @@ PLAIN = tensor("n", "m", plain=True)
 BOTH = each(False, True)
 ORDERS = each(0, 1, 2, 3, 0.5, -1, np.inf, -np.inf)
 
-REDUCTIONS = "sum mean prod max min amax amin all any logsumexp nansum nanmean count_nonzero var std"
+REDUCTIONS = "sum mean prod max min all any logsumexp nansum nanmean count_nonzero var std"
 
 EMPTY_SUM = PaddleBug("the sum of an empty tensor ignores `dtype`", lambda run: run.is_empty)
 EMPTY_MEAN = PaddleBug(
     "the mean of no complex numbers has an imaginary part of NaN or 0, by its axes", lambda run: run.is_empty
 )
-EMPTY_ARGMAX = PaddleBug("argmax and argmin of an empty axis give uninitialised memory", lambda run: run.is_empty)
+UNSET_EXTREME = PaddleBug(
+    "amax, amin, argmax and argmin of an empty axis give uninitialised memory", lambda run: run.is_empty
+)
 NAN_IN_NORM = PaddleBug(
     "a norm of infinite order keeps or drops a NaN by its place",
     lambda run: np.isinf(run.keywords["p"]) and has_nan(run),
@@ -42,6 +44,7 @@ def as_on_gpu(function, *arguments):
 
 CALLS = [
     call(REDUCTIONS, MATRIX, axis=each(None, 0, -1), keepdim=BOTH),
+    call("amax amin", each(MATRIX, CUBE, SCALAR), axis=each(None, -1), keepdim=BOTH, bugs=[UNSET_EXTREME]),
     call(REDUCTIONS, CUBE, axis=each([0, 2], [], [-1, 0, 1]), dtypes=["float32", "int64"]),
     call(REDUCTIONS, SCALAR, axis=each(None, 0), dtypes=["float32", "int32"]),
     call("sum prod all any", PLAIN, axis=each(None, 1), dtypes=COMPLEX),
@@ -61,7 +64,7 @@ CALLS = [
     call("var std", MATRIX, axis=each(None, 1), unbiased=False, dtypes=FLOATS),
     call("var", MATRIX, axis=0, correction=each(0.5, 3, 5), dtypes=FLOATS),
     call(
-        "argmax argmin", tensor("n", "m", then=without_nan), axis=each(None, 0, -1), keepdim=BOTH, bugs=[EMPTY_ARGMAX]
+        "argmax argmin", tensor("n", "m", then=without_nan), axis=each(None, 0, -1), keepdim=BOTH, bugs=[UNSET_EXTREME]
     ),
     call(
         "argmax argmin",
