@@ -10,7 +10,7 @@ import numpy as np
 
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.sizes import SizeBuilder
-from fluid_onnx.graph.values import FLOAT32, FLOAT64, INT64, Size, Value
+from fluid_onnx.graph.values import FLOAT32, FLOAT64, INT64, Shape, Size, Value
 
 TO_END = 2**63 - 1  # as a slice's end, and its negative going backwards
 
@@ -22,6 +22,17 @@ def normal_axis(axis: int, rank: int) -> int:
     return int(axis) % max(rank, 1)
 
 
+def extra_ones(longer: Shape, shorter: Shape) -> list[int] | None:
+    """The axes of size 1 that are all that one shape has more than the other."""
+    rest, extra = list(shorter), []
+    for axis, size in enumerate(longer):
+        if rest[:1] == [size]:
+            rest.pop(0)
+        else:
+            extra.append(axis)
+    return extra if not rest and all(longer[axis] == 1 for axis in extra) else None
+
+
 class OpsetBuilder(SizeBuilder):
     def cast(self, x: Value | float, dtype: Any) -> Value:
         return self.Cast(x, to=dtype) if isinstance(x, Value) else self.constant(x, dtype)
@@ -30,32 +41,65 @@ class OpsetBuilder(SizeBuilder):
         """One size may be -1. A size of 0 means empty, not "as before"."""
         sizes = [self._settled(size) for size in sizes]
         dims = [size.symbol if isinstance(size, Value) else size for size in sizes]
-        if dims.count(-1) == 1 and None not in dims and x.shape is not None:
-            rest = self.symbols.quotient(x.shape, [dim for dim in dims if dim is not None and dim != -1])
+        if None in dims:  # the run may make such a size -1, or 0 for "as before"
+            return self.assume(self.Reshape(x, self.vector(sizes)), [None if dim == -1 else dim for dim in dims])
+        if dims.count(-1) == 1 and x.shape is not None:
             place = dims.index(-1)
-            if rest is not None:
-                dims[place] = rest
-                sizes[place] = rest if isinstance(rest, int) else -1
+            others = sizes[:place] + sizes[place + 1 :]
+            rest = self.symbols.quotient(x.shape, [dim for dim in dims if dim is not None and dim != -1])
+            if isinstance(rest, int):
+                sizes[place] = dims[place] = rest
+            elif any(isinstance(size, Value) or size == 0 for size in others):  # beside a 0, a -1 is undecided
+                size = sizes[place] = self._remaining_size(x, others, rest)
+                dims[place] = size.symbol if isinstance(size, Value) else size
+            else:
+                return self.assume(self.Reshape(x, self.vector(sizes)), [*others[:place], rest, *others[place:]])
         if tuple(dims) == x.shape:
             return x
-        if 0 in dims and -1 not in sizes:
+        if -1 in dims:
+            return self.Reshape(x, self.vector(sizes))
+        if 0 in dims:
             return self.full(sizes, 0, x.dtype)
+        shape = tuple(dim for dim in dims if dim is not None)
+        result = self.reshape_by_constants(x, shape)
+        return self.assume(self.reshape_literally(x, self.vector(sizes)) if result is None else result, shape)
+
+    def reshape_by_constants(self, x: Value, shape: Shape) -> Value | None:
+        """Reshape in one node that needs no sizes from the run, if there is one that is right for empty tensors too."""
         old = x.shape or ()
-        short = [
-            0 if isinstance(dim, str) and old[axis : axis + 1] == (dim,) else sizes[axis]
-            for axis, dim in enumerate(dims)
+        codes = [
+            dim if isinstance(dim, int) else 0 if old[axis : axis + 1] == (dim,) else -1
+            for axis, dim in enumerate(shape)
         ]
-        open_places = [axis for axis, size in enumerate(short) if isinstance(size, Value)]
-        if len(open_places) == 1 and -1 not in short and dims[open_places[0]] is not None:
-            short[open_places.pop()] = -1
-        # A -1 is undecided once a size beside it is 0, so it may stand only beside sizes that never are.
-        others = [dim for dim, size in zip(dims, short, strict=True) if isinstance(dim, str) and size != -1]
-        if not open_places and (-1 not in short or sizes[short.index(-1)] == -1 or not self.may_be_empty(others)):
-            result = self.Reshape(x, self.vector(short))
-        else:
-            literal = self.opset >= 14 and -1 not in sizes and None not in dims
-            result = self.Reshape(x, self.vector(sizes), allowzero=1 if literal else None)
-        return self.assume(result, [None if dim == -1 else dim for dim in dims])
+        if -1 not in codes or (codes.count(-1) == 1 and 0 not in codes):
+            return self.Reshape(x, self.vector(codes))
+        if x.shape is not None and (ones := extra_ones(old, shape)):
+            return self.squeeze(x, ones)
+        if x.shape is not None and (ones := extra_ones(shape, old)):
+            return self.unsqueeze(x, ones)
+        for axis in range(len(old)) if len(shape) == 2 else ():
+            if (self.symbols.product(old[:axis]), self.symbols.product(old[axis:])) == shape:
+                return self.Flatten(x, axis=axis)
+        return None
+
+    def _remaining_size(self, x: Value, others: list[Size], symbol: str | None) -> Size:
+        """What a -1 beside these sizes stands for. Where one of them is 0, Paddle 3 leaves the zeros out of account."""
+        if symbol is not None and symbol in x.dims:
+            return self.dim(x, x.dims.index(symbol))
+        above, below = list(x.dims), []
+        for size in others:
+            dim = size.symbol if isinstance(size, Value) else size
+            if dim in above:
+                above.remove(dim)
+            else:
+                below.append(size)
+        kept = [self.dim(x, x.dims.index(dim)) for dim in above]
+        if all(isinstance(size, int) and size > 0 for size in below):
+            return self._settled(self.product(kept) // self.product(below))
+        is_empty = 1 - self.minimum(self.product(below), 1)
+        floor = self.maximum(is_empty, 0)  # this tells that it is not negative
+        dividend = self.product([self.maximum(size, floor) for size in kept])
+        return self._settled(dividend // self.product([self.maximum(size, 1) for size in below]))
 
     def reshape_literally(self, x: Value, sizes: Value) -> Value:
         """Reshape to a vector of sizes, of which any may be 0."""

@@ -11,7 +11,7 @@ from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
 
-@register("reshape2", "reshape", ignores={"inplace"}, limits="may stop the run where an input of the model is empty")
+@register("reshape2", "reshape", ignores={"inplace"})
 def reshape2_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
     sizes = scope.size_list(operator, "shape", "ShapeTensor", "Shape")

@@ -14,6 +14,8 @@ from fluid_onnx.passes.rewriter import Rewriter, Rule
 
 STEPS = ("Add", "Sub", "Mul", "Div", "BatchNormalization")
 WIDEST = 1 << 20  # channels
+LONGEST_CHAIN = 8  # steps; each node looks back over them, so a longer chain is folded piece by piece
+MOST_CANCELLED = 16  # how much larger than their sum shifts may be: the last four bits
 
 
 @dataclass(frozen=True)
@@ -24,6 +26,7 @@ class Affine:
     scale: np.ndarray
     shift: np.ndarray
     axis: int | None
+    peak: float = 0  # the largest shift between the steps that this stands for, on the scale of its result
 
     @property
     def scales(self) -> bool:
@@ -40,7 +43,14 @@ class Affine:
         if None not in (self.axis, later.axis) and self.axis != later.axis:
             return None
         axis = later.axis if self.axis is None else self.axis
-        return _checked(Affine(self.x, self.scale * later.scale, self.shift * later.scale + later.shift, axis))
+        carried = self.shift * later.scale
+        shift, peak = carried + later.shift, max(np.abs(carried).max(initial=0), later.peak)
+        return None if cancels(peak, shift) else _checked(Affine(self.x, self.scale * later.scale, shift, axis, peak))
+
+
+def cancels(part: np.ndarray | float, total: np.ndarray) -> bool:
+    """Whether a shift is mostly undone later. Paddle loses digits in between, and `x + big - big` rounds on purpose."""
+    return bool(np.abs(part).max(initial=0) > MOST_CANCELLED * np.abs(total).max(initial=0))
 
 
 def _checked(step: Affine) -> Affine | None:
@@ -86,7 +96,7 @@ def _earlier(value: Value, rewriter: Rewriter) -> Affine | None:
 def chain_ending_in(step: Affine, rewriter: Rewriter) -> tuple[Affine, int]:
     """Take in the steps before this one; give the number of nodes too."""
     count = 1
-    while (earlier := _earlier(step.x, rewriter)) and (merged := earlier.then(step)):
+    while count < LONGEST_CHAIN and (earlier := _earlier(step.x, rewriter)) and (merged := earlier.then(step)):
         step, count = merged, count + 1
     return step, count
 
@@ -149,6 +159,8 @@ def into_layer_before(node: Node, rewriter: Rewriter) -> Value | None:
     fits = step.runs_along(-1 if is_product else 1) and (not is_product or is_plain_product(layer))
     if bias is None or not fits or (step.scales and not can_rescale(weights, rewriter)):
         return _shortened(step, count, node) if count > 1 else None
+    if cancels(bias * step.scale, bias * step.scale + step.shift):
+        return None
     if layer.op_type == "MatMul" and x.rank != 2 and not step.scales and count == 1:
         return None  # a product and its bias: already as short as it gets
     groups = layer.attrs.get("group", 1)
@@ -165,16 +177,16 @@ def _shortened(step: Affine, count: int, like: Node) -> Value | None:
     """The same steps in fewer nodes, if that is possible without cancelling digits that the original keeps."""
     x = step.x
     builder, shape = x.builder, [-1] + [1] * (x.rank - 1 - step.axis) if step.axis is not None else []
-    if step.scales + step.shifts >= count or (step.shifts and not _scales_first(like)):
+    if step.scales + step.shifts >= count or (step.shifts and not _scales_first(like, count)):
         return None
     scale, shift = (numbers.reshape(shape if numbers.size > 1 else []) for numbers in (step.scale, step.shift))
     return x * builder.constant(scale, x.dtype) + builder.constant(shift, x.dtype)
 
 
-def _scales_first(node: Node) -> bool:
-    """Whether the chain that ends here starts with a scale. One that starts by centring x keeps more digits so."""
-    while (step := as_affine(node)) and (earlier := step.x.made_by(*STEPS)) and as_affine(earlier):
-        node = earlier
+def _scales_first(node: Node, count: int) -> bool:
+    """Whether the chain of that many steps starts with a scale. One that starts by centring x keeps more digits so."""
+    for _ in range(count - 1):
+        node = next(value.node for value in node.inputs if value is not None and value.node)
     return node.op_type in ("Mul", "Div", "BatchNormalization")
 
 

@@ -7,11 +7,13 @@ from itertools import groupby
 import numpy as np
 
 from fluid_onnx.graph.inference import BROADCASTING, POINTWISE, content
+from fluid_onnx.graph.opsets import extra_ones
 from fluid_onnx.graph.simplify import RESHAPES
 from fluid_onnx.graph.values import Node, Value
 from fluid_onnx.passes.rewriter import Rewriter, Rule
 
 ELEMENTWISE = (*sorted((POINTWISE | BROADCASTING) - {"Identity"}),)
+MOST_PARTS = 64  # or a concatenation that is grown step by step would be copied at every step
 
 
 def _with_rank(value: Value, rank: int, rewriter: Rewriter) -> Value:
@@ -90,22 +92,11 @@ def _as_one_reshape(source: Value, result: Value, rewriter: Rewriter) -> Value |
         return None
     if old == new:
         return source
-    for longer, shorter, emit in ((old, new, builder.squeeze), (new, old, builder.unsqueeze)):
-        rest, extra = list(shorter), []
-        for axis, size in enumerate(longer):
-            if rest[:1] == [size]:
-                rest.pop(0)
-            else:
-                extra.append(axis)
-        if not rest and all(longer[axis] == 1 for axis in extra):
-            return emit(source, extra)
-    sizes = [
-        size if isinstance(size, int) else 0 if old[axis : axis + 1] == (size,) else -1 for axis, size in enumerate(new)
-    ]
-    copied = [size for size, code in zip(new, sizes, strict=True) if code == 0 and isinstance(size, str)]
-    if sizes.count(-1) > 1 or (-1 in sizes and builder.may_be_empty(copied)):
-        return None
-    return builder.Reshape(source, builder.vector(sizes))
+    if ones := extra_ones(old, new):
+        return builder.squeeze(source, ones)
+    if ones := extra_ones(new, old):
+        return builder.unsqueeze(source, ones)
+    return builder.reshape_by_constants(source, new)
 
 
 def _keeps_order(node: Node) -> bool:
@@ -121,10 +112,8 @@ def merged_reshapes(node: Node, rewriter: Rewriter) -> Value | None:
     merged = _as_one_reshape(earlier.input(0), node.outputs[0], rewriter)
     if merged is None and node.op_type == "Reshape":
         sizes = content(node.input(1)) or [None]
-        may_copy = (
-            0 in sizes or None in sizes or rewriter.builder.may_be_empty([s for s in sizes if isinstance(s, str)])
-        )
-        if node.attrs.get("allowzero") or not may_copy:  # a size of 0 is copied from the input
+        may_copy = any(not isinstance(size, int) or size == 0 for size in sizes)  # as a size of 0 does
+        if node.attrs.get("allowzero") or not may_copy:
             return rewriter.builder.Reshape(earlier.input(0), node.input(1), **node.attrs)
     return merged
 
@@ -187,7 +176,7 @@ def merged_concats(node: Node, rewriter: Rewriter) -> Value | None:
     for index in range(len(node.inputs)):
         inner = rewriter.sole(node.input(index), "Concat")
         parts += inner.inputs if inner and inner.attrs == node.attrs else [node.input(index)]
-    if len(parts) == len(node.inputs) or node.outputs[0].sizes is not None:
+    if not len(node.inputs) < len(parts) <= MOST_PARTS or node.outputs[0].sizes is not None:
         return None
     return rewriter.builder.Concat(*parts, **node.attrs)
 

@@ -9,7 +9,7 @@ import numpy as np
 from fluid_onnx.graph.builder import FOLDED_IN_MEMORY
 from fluid_onnx.graph.inference import BROADCASTING, POINTWISE
 from fluid_onnx.graph.values import FLOAT16, Node, Value
-from fluid_onnx.passes.affine import bias_of, can_rescale, emit_layer, is_plain_product
+from fluid_onnx.passes.affine import bias_of, can_rescale, cancels, emit_layer, is_plain_product
 from fluid_onnx.passes.rewriter import Rewriter, Rule
 
 MOST_STEPS = 64
@@ -41,8 +41,9 @@ def merged_layers(later: Node, rewriter: Rewriter) -> Value | None:
 
     inner = np.broadcast_to(biases[0] + (0 if shift is None else shift.load()), width)
     with np.errstate(all="ignore"):
-        bias = product(inner, second.load()).reshape(-1) + biases[1]
-    if not np.isfinite(bias).all():
+        carried = product(inner, second.load()).reshape(-1)
+        bias = carried + biases[1]
+    if not np.isfinite(bias).all() or cancels(carried, bias):
         return None
     weights = rewriter.builder.computed(product, [first, second], middle.dtype, shape)
     return emit_layer(earlier, earlier.input(0), weights, bias, channels)
