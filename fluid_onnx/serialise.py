@@ -36,8 +36,10 @@ def serialise(model: Model) -> Skeleton:
     _fill_graph(proto.graph, model.graph, "paddle_model", names, model.opset)
     fit_nesting(proto.graph)
     weights = {}
+    # A runtime infers shapes before it reads any external data.
+    part_sizes = {node.optional(1) for node in model.graph.walk() if node.op_type == "Split"}
     for value in model.graph.constants():
-        if (value.size or 0) > SMALL:
+        if (value.size or 0) > SMALL and value not in part_sizes:
             weights[names.values[value]] = value
         else:
             fill_tensor(proto.graph.initializer.add(name=names.values[value]), value.load())

@@ -14,7 +14,7 @@ from fluid_onnx import writer
 from fluid_onnx.ops import register
 from fluid_onnx.plugins import plugged_in
 from tests.converting import DIGITS, TAGGER, X, Y, command, linear_model, python, run, shape_of
-from tests.harness import assert_matches
+from tests.harness import assert_matches, build, compare, floats
 from tests.tiny_models import combined, linear_desc, linear_pir, write
 
 IMAGES = np.random.default_rng(0).random((2, 1, 28, 28), "float32")
@@ -266,6 +266,15 @@ def test_external_data(monkeypatch, tmp_path, out):
     )
     onnx.checker.check_model(out, full_check=True)
     np.testing.assert_array_equal(run(out, img=IMAGES)[0], run(tmp_path / "single.onnx", img=IMAGES)[0])
+
+
+def test_external_data_leaves_the_sizes_of_a_long_split_in_the_graph(paddle, tmp_path):
+    sizes = [1, 2] * 600
+
+    def parts(x):
+        return paddle.concat(paddle.split(x, sizes, 1)[::-1], 1)
+
+    compare(build(parts, tmp_path, x=floats((2, 3), sum(sizes))), (17,), external_data=True)
 
 
 def test_copying_without_the_kernel_gives_the_same_file(monkeypatch, tmp_path, out):

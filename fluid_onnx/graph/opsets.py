@@ -51,7 +51,7 @@ class OpsetBuilder(SizeBuilder):
                 sizes[place] = dims[place] = rest
             elif any(isinstance(size, Value) or size == 0 for size in others):  # beside a 0, a -1 is undecided
                 size = sizes[place] = self._remaining_size(x, others, rest)
-                dims[place] = size.symbol if isinstance(size, Value) else size
+                dims[place] = (size.symbol or self.symbols.counted()) if isinstance(size, Value) else size
             else:
                 return self.assume(self.Reshape(x, self.vector(sizes)), [*others[:place], rest, *others[place:]])
         if tuple(dims) == x.shape:
@@ -97,8 +97,7 @@ class OpsetBuilder(SizeBuilder):
         if all(isinstance(size, int) and size > 0 for size in below):
             return self._settled(self.product(kept) // self.product(below))
         is_empty = 1 - self.minimum(self.product(below), 1)
-        floor = self.maximum(is_empty, 0)  # this tells that it is not negative
-        dividend = self.product([self.maximum(size, floor) for size in kept])
+        dividend = self.product([self.maximum(size, is_empty) for size in kept])
         return self._settled(dividend // self.product([self.maximum(size, 1) for size in below]))
 
     def reshape_literally(self, x: Value, sizes: Value) -> Value:

@@ -1,4 +1,4 @@
-"""Nodes that need not be emitted, or can skip the node before them."""
+"""Nodes that need not be emitted, or can skip the node before them, or that a runtime would get wrong."""
 
 from __future__ import annotations
 
@@ -116,6 +116,16 @@ def _gather(node: Node, shape: Shape | None, builder: Builder) -> Value | None:
     return x if np.array_equal(index.load(), np.arange(index.size or 0)) else None
 
 
+def _matmul(node: Node, shape: Shape | None, builder: Builder) -> Value | None:
+    """onnxruntime fuses a Transpose into the product after it, and then gets a product with a vector wrong."""
+    x, y = node.input(0), node.input(1)
+    is_never_vector = y.shape is None and y.possible and all(len(each) != 1 for each in y.possible)
+    may_be_transposed = x.node is not None and (x.shape is None or x.rank > 1)
+    if not may_be_transposed or is_never_vector or y.rank != 1:
+        return None
+    return builder.Gather(builder.MatMul(x, builder.Reshape(y, [0, 1])), 0, axis=-1)
+
+
 def _not(node: Node, shape: Shape | None, builder: Builder) -> Value | None:
     earlier = node.input(0).made_by("Not")
     return earlier.input(0) if earlier and earlier.input(0).dtype == BOOL else None
@@ -134,6 +144,7 @@ _RULES: dict[str, Callable[[Node, Shape | None, Builder], Value | None]] = {
     "Concat": _concat,
     "Div": _neutral(1, commutes=False),
     "Gather": _gather,
+    "MatMul": _matmul,
     "Mul": _neutral(1, commutes=True),
     "Not": _not,
     "Or": _neutral(False, commutes=True),

@@ -100,7 +100,7 @@ def assign_op(operator: Operator, scope: Scope) -> Binding:
     return scope.bindings(operator, "X")[0]
 
 
-@register("cast", ignores={"in_dtype"}, limits="onnxruntime may skip the rounding of a cast to float16 and back")
+@register("cast", ignores={"in_dtype"})
 def cast_op(operator: Operator, scope: Scope) -> Value | Complex:
     x, dtype = scope.input(operator, "X"), scope.dtype(operator, "out_dtype")
     if dtype.kind == "c":

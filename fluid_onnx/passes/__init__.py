@@ -8,6 +8,7 @@ from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.values import Model
 from fluid_onnx.passes import affine, branches, cpu, layout, loops, patterns, quantised, shortcuts
 from fluid_onnx.passes.digits import keep_digits
+from fluid_onnx.passes.half_rounding import keep_half_rounding
 from fluid_onnx.passes.long_lists import chunk_long_lists
 from fluid_onnx.passes.prune import prune
 from fluid_onnx.passes.rewriter import Rewriter, Rule
@@ -42,6 +43,7 @@ def finish(model: Model, builder: ControlBuilder, *, optimize: bool, is_float32:
     chunk_long_lists(model.graph, builder)
     unfold_copies(model.graph)
     keep_digits(model.graph)
+    keep_half_rounding(model.graph, builder)
 
 
 def _apply(model: Model, builder: ControlBuilder, rules: list[tuple[tuple[str, ...], Rule]], rounds: int = 1) -> None:

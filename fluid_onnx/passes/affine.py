@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from fluid_onnx.graph.builder import FOLDED_IN_MEMORY
-from fluid_onnx.graph.values import SMALL, Deferred, Node, Value
+from fluid_onnx.graph.values import FLOAT16, SMALL, Deferred, Node, Value
 from fluid_onnx.passes.patterns import is_part_of_fusable
 from fluid_onnx.passes.rewriter import Rewriter, Rule
 
@@ -177,6 +177,8 @@ def _shortened(step: Affine, count: int, like: Node) -> Value | None:
     """The same steps in fewer nodes, if that is possible without cancelling digits that the original keeps."""
     x = step.x
     builder, shape = x.builder, [-1] + [1] * (x.rank - 1 - step.axis) if step.axis is not None else []
+    if x.dtype == FLOAT16:  # its rounding is so coarse that models rely on it
+        return None
     if step.scales + step.shifts >= count or (step.shifts and not _scales_first(like, count)):
         return None
     scale, shift = (numbers.reshape(shape if numbers.size > 1 else []) for numbers in (step.scale, step.shift))

@@ -142,6 +142,7 @@ def reshape(draw, sizes):
         [
             lambda x, _: x.unsqueeze(axis),
             lambda x, _: x.squeeze(ones[axis % len(ones)]),
+            lambda x, _: x.squeeze(axis),
             lambda x, _: x.flatten(axis, axis + 1),
             lambda x, _: x.reshape([0] * axis + [-1]),
             lambda x, _: x.reshape([*dims(x)[:axis], 2, -1, *dims(x)[axis + 1 :]]),
@@ -204,6 +205,39 @@ def resample(draw, sizes):
     }[len(sizes)]
 
 
+def vector_product(draw, sizes):
+    vector = numbers(draw, sizes[-2] + 0)
+    swapped = [*range(len(sizes) - 2), len(sizes) - 1, len(sizes) - 2]
+    return draw.choice(
+        [
+            lambda x, _: paddle.matmul(x, vector(), transpose_x=True),
+            lambda x, y: paddle.matmul(F.relu(x.transpose(swapped)), y.flatten()[: sizes[-2]]),
+            lambda x, _: paddle.matmul(vector(), x),
+        ]
+    )
+
+
+def on_a_grid(draw, sizes):
+    """Steps that lose digits on purpose. Their inputs are exact, so that no rounding before them shows."""
+    coarse = draw.choice(
+        [
+            lambda x: x + 1.5 * 2**23 - 1.5 * 2**23,
+            lambda x: (x * 2 + 1.5 * 2**23 - 1.5 * 2**23) * 0.5,
+            lambda x: paddle.sin((x * 700).astype("float16").astype("float32")),
+            lambda x: paddle.sin(((x * 700).astype("float16") * 1.1).astype("float32")),
+            lambda x: x.astype("int32").astype("float32"),
+        ]
+    )
+    step = draw.randrange(1, 256) / 256
+    return lambda x, y: x + coarse(paddle.cumsum(paddle.ones_like(y), -1) * step)
+
+
+def saturated(draw, sizes):
+    """Softmax has a floor in Paddle, which its logarithm shows."""
+    axis = draw.randrange(len(sizes))
+    return lambda x, _: paddle.log(F.softmax(x * 20, axis)) * 0.05
+
+
 def control(draw, sizes):
     """A branch or a loop that reads tensors from outside. Eagerly, both arms are tried."""
     first, second = (draw.choice([affine, activation, dense, join, part, transpose])(draw, sizes) for _ in range(2))
@@ -227,7 +261,7 @@ def control(draw, sizes):
     return draw.choice([branch, loop])
 
 
-KINDS = [control, control, parallel, shared_weight, layer_norm, pad, resample]
+KINDS = [control, control, vector_product, on_a_grid, saturated, parallel, shared_weight, layer_norm, pad, resample]
 KINDS += 2 * [head, convolution, batch_norm, dense, activation, transpose, part] + 4 * [affine, reshape, join]
 
 

@@ -7,7 +7,7 @@ import onnxruntime
 
 import fluid_onnx
 from tests.harness import assert_matches, build, compare
-from tests.random_networks import draw_network
+from tests.sweep.random_networks import draw_network
 
 TOLERANCE = {"rtol": 2e-4, "atol": 2e-4}
 
@@ -24,6 +24,8 @@ def every_tensor(model, feed):
     tensors.update(zip((each.name for each in graph.output), session.run(None, tensors), strict=True))
     symbols = {}
     for each in (*graph.input, *graph.output):
+        if not each.type.tensor_type.HasField("shape"):
+            continue
         shape = tensors[each.name].shape
         declared = [
             symbols.setdefault(dim.dim_param, size) if dim.dim_param else dim.dim_value
@@ -38,7 +40,7 @@ def check_network(seed, folder):
     network, inputs = draw_network(random.Random(seed))
     try:
         example = build(network, folder, name="drawn", reason="a dozen steps add up errors", **TOLERANCE, **inputs)
-    except (AssertionError, RuntimeError, TypeError, ValueError):
+    except (AssertionError, IndexError, RuntimeError, TypeError, ValueError):
         return False
     compare(example, (11, 17, 23))
     found = []
@@ -52,10 +54,11 @@ def check_network(seed, folder):
 
 
 def test_random_networks(rounds, tmp_path):
-    checked = 0
+    checked, failures = 0, []
     for seed in range(2 * rounds):
         try:
             checked += check_network(seed, tmp_path / str(seed))
         except AssertionError as error:
-            raise AssertionError(f"seed {seed}: {error}") from error
+            failures.append(f"seed {seed}: {error}")
+    assert not failures, "\n".join(failures)
     assert checked > rounds
