@@ -13,7 +13,6 @@ from fluid_onnx.graph.values import Node, Value
 from fluid_onnx.passes.rewriter import Rewriter, Rule
 
 ELEMENTWISE = (*sorted((POINTWISE | BROADCASTING) - {"Identity"}),)
-MOST_PARTS = 64  # or a concatenation that is grown step by step would be copied at every step
 
 
 def _with_rank(value: Value, rank: int, rewriter: Rewriter) -> Value:
@@ -172,13 +171,23 @@ def merged_slices(node: Node, rewriter: Rewriter) -> Value | None:
 
 
 def merged_concats(node: Node, rewriter: Rewriter) -> Value | None:
-    parts: list[Value | None] = []
-    for index in range(len(node.inputs)):
-        inner = rewriter.sole(node.input(index), "Concat")
-        parts += inner.inputs if inner and inner.attrs == node.attrs else [node.input(index)]
-    if not len(node.inputs) < len(parts) <= MOST_PARTS or node.outputs[0].sizes is not None:
+    """Only the outermost takes in the others, or one that is grown step by step would be copied at every step."""
+
+    def joins_alike(other: Node) -> bool:
+        return other.op_type == "Concat" and other.attrs == node.attrs
+
+    result = node.outputs[0]
+    if result.sizes is not None or (rewriter.uses(result) == 1 and any(map(joins_alike, rewriter.readers(result)))):
         return None
-    return rewriter.builder.Concat(*parts, **node.attrs)
+    parts, pending = [], [node.input(index) for index in reversed(range(len(node.inputs)))]
+    while pending:
+        part = pending.pop()
+        inner = rewriter.sole(part, "Concat")
+        if inner and joins_alike(inner):
+            pending += [inner.input(index) for index in reversed(range(len(inner.inputs)))]
+        else:
+            parts.append(part)
+    return rewriter.builder.Concat(*parts, **node.attrs) if len(parts) > len(node.inputs) else None
 
 
 def merged_picks(node: Node, rewriter: Rewriter) -> Value | None:

@@ -13,6 +13,7 @@ from fluid_onnx.graph.values import Graph, Node, Value
 
 Rule = Callable[[Node, "Rewriter"], "Value | list[Value] | None"]
 
+MOST_ORIGINS = 256  # or a node that takes in a long chain, step by step, would copy an ever longer list
 # The last digit of an input can change these by a whole step.
 _JUMPS = COMPARISONS | {"Ceil", "Floor", "Mod", "Round", "Sign"}
 # These give whole numbers, or the like, exactly.
@@ -32,7 +33,7 @@ class Rewriter:
         self._uses = Counter[Value]()
         self._replaced: dict[Value, Value] = {}
         self._home: dict[Node, Graph] = {}
-        self._readers: dict[Value | None, list[str]] = {}
+        self._readers: dict[Value | None, list[Node]] = {}
         self._absorbed: list[Node] = []
         self._exact: set[Value | None] = set()
 
@@ -43,7 +44,7 @@ class Rewriter:
         self._exact = set()
         for node in reversed(list(graph.walk())):
             for value in node.inputs:
-                self._readers[value].append(node.op_type)
+                self._readers[value].append(node)
             jumps = node.op_type in _JUMPS or (node.op_type == "Cast" and node.outputs[0].dtype.kind != "f")
             if jumps or (node.op_type in _EXACT and not self._exact.isdisjoint(node.outputs)):
                 self._exact.update(node.inputs)
@@ -54,9 +55,12 @@ class Rewriter:
     def uses(self, value: Value) -> int:
         return self._uses[value]
 
-    def read_by(self, value: Value) -> list[str]:
-        """The types of the nodes that read `value` when this round began."""
+    def readers(self, value: Value) -> list[Node]:
+        """The nodes that read `value` when this round began."""
         return self._readers[value]
+
+    def read_by(self, value: Value) -> list[str]:
+        return [node.op_type for node in self._readers[value]]
 
     def is_exact(self, value: Value) -> bool:
         """Whether `value` must keep its last digit, as in floor(x * 7 / 49)."""
@@ -101,6 +105,7 @@ class Rewriter:
             if new.node in emitted:
                 new.shape, new.sizes, new.symbol = old.shape, old.sizes, old.symbol
         origins = tuple(dict.fromkeys(origin for gone in reversed(self._absorbed) for origin in gone.origins))
+        origins = origins[-MOST_ORIGINS:]
         for new_node in emitted:
             # A node is named after its first origin: let that be the one whose place it takes.
             same = [gone.origins[:1] for gone in self._absorbed if gone.op_type == new_node.op_type]

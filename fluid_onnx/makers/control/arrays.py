@@ -89,9 +89,7 @@ class TensorArray(Composite):
         element, sizes = TensorArray((*self.parts, item)).element(), scope.visible_sizes()
         if element and fits_pages(element, sizes):
             return TensorArray((self.paged(scope, element, sizes).written(scope, index, item.rows),))
-        store = self.stored(scope, Form.of(item))
-        store = store.extended(scope, Computed(scope.maximum(index + 1 - store.count, 0), lambda _: item))
-        return TensorArray((store.erased(scope, index).inserted(scope, item, index),))
+        return TensorArray((self.stored(scope, Form.of(item)).written(scope, index, item),))
 
     def without(self, scope: Scope, index: Value) -> TensorArray:
         place = self._known_place(scope, index)

@@ -136,6 +136,16 @@ class Store(Run):
         sequences = [sequence_node(scope, "SequenceErase", [old, index], old.dtype) for old in self.sequences]
         return Store(self.count - 1, sequences, self.held)
 
+    def written(self, scope: Scope, index: Value, item: Ragged) -> Store:
+        """The If spares a Loop that would make no pass, in which onnxruntime would copy every element."""
+        missing = index + 1 - self.count
+        sequences = scope.branch(
+            missing > 0,
+            lambda: self.extended(scope, Computed(missing, lambda _: item)).sequences,
+            lambda: self.erased(scope, index).inserted(scope, item, index).sequences,
+        )
+        return Store.of(scope, sequences, self.held.covering(Form.of(item)))
+
     def extended(self, scope: Scope, run: Run) -> Store:
         form = self.held.covering(run.form(scope))
 
