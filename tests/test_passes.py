@@ -125,7 +125,11 @@ LEAN = {
     "layer norm": (lambda x: spelled_norm(x, -1, 8), TOKENS, "LayerNormalization"),
     "layer norm of channels": (lambda x: spelled_norm(x, 1, 4, 1, 1), IMAGE, "Transpose LayerNormalization Transpose"),
     "residual": (lambda x: F.layer_norm(x + F.tanh(x), 8), TOKENS, "Tanh Sum LayerNormalization"),
-    "reshapes": (lambda x: x.unsqueeze(1).reshape([0, 1, 4, -1]).transpose([1, 0, 2, 3]).squeeze(0), IMAGE, "Reshape"),
+    "reshapes": (
+        lambda x: x.unsqueeze(1).reshape([0, 1, 4, -1]).transpose([1, 0, 2, 3]).squeeze(0),
+        floats((2, 1), 4, 6, 7),
+        "Reshape",
+    ),
     "slices": (lambda x: x[:, 1:][:, :, ::2], IMAGE, "Slice"),
     "concats": (lambda x: paddle.concat([paddle.concat([x, -x], 1), x], 1), IMAGE, "Mul Concat"),
     "weights are not stored twice": (shared_weights, IMAGE, "Conv BatchNormalization Mul Conv BatchNormalization"),

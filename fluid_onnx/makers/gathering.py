@@ -41,9 +41,8 @@ def gather_nd_op(operator: Operator, scope: Scope) -> Value:
         picked = scope.Gather(x, scope.squeeze(index, [-1]))
     else:
         picked = scope.GatherND(x, scope.cast(index, INT64))
-    declared = scope.declared(operator, "Out").shape
-    if picked.shape is None and declared is not None:
-        scope.assume(picked, [None] * len(declared))
+    if picked.shape is None:  # the run decides how many axes each index takes
+        picked.possible = tuple(index.dims[:-1] + x.dims[taken:] for taken in range(1, x.rank + 1))
     return as_scalar_of_release(operator, scope, picked)
 
 

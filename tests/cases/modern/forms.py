@@ -2,7 +2,7 @@
 
 import paddle
 
-from tests.harness import case, floats, given, weight
+from tests.harness import case, floats, given, ints, weight
 
 X = floats((2, 3, 1), 3)
 ANY = given(0, 1, 5)  # numbers of passes
@@ -66,3 +66,8 @@ def rank_set_by_a_branch(x, n):
     if n > 2:
         y = x[0]
     return y.sum(-1), y.sum(0), y.unsqueeze(0)
+
+
+@case(x=floats(3, 4, 2), index=ints(5, (1, 2, 3), high=2))
+def rank_set_by_the_width_of_an_index(x, index):
+    return paddle.gather_nd(x, index)
