@@ -8,11 +8,18 @@ from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 UNSET_AXIS = 9  # stands for the first axis that has the size 3 in the run
 
 
-def _along(scope: Scope, x: Value, y: Value, axis: int) -> Value:
-    def turned(vectors: Value, turns: int) -> Value:
-        return scope.Gather(vectors, [(place + turns) % 3 for place in range(3)], axis=axis)
-
-    return turned(x, 1) * turned(y, 2) - turned(x, 2) * turned(y, 1)
+def _turned(scope: Scope, x: Value, axes: list[int], turns: int) -> Value:
+    """Rotate the first of these axes that has the size 3. Along the others, each element stays where it is."""
+    if len(axes) == 1:
+        return scope.Gather(x, [(place + turns) % 3 for place in range(3)], axis=axes[0])
+    shape, is_found = x.dims, scope.constant([False])
+    for axis in axes:
+        size = scope.dim(x, axis)
+        has_three = scope.Equal(scope.vector([size]), 3)
+        places = scope.range(0, size)
+        x = scope.Gather(x, scope.Where(has_three & ~is_found, (places + turns) % 3, places), axis=axis)
+        is_found |= has_three
+    return scope.assume(x, shape)
 
 
 def _possible_axes(x: Value, y: Value) -> list[int]:
@@ -33,15 +40,6 @@ def cross_op(operator: Operator, scope: Scope) -> Value:
     axes = _possible_axes(x, y) if axis == UNSET_AXIS else [axis]
     if not axes:
         raise UnsupportedError("no axis of its inputs has the size 3")
-    if len(axes) == 1:
-        return _along(scope, x, y, axes[0])
-    # Seen as [before, 3, after], the tensors have the chosen axis in the middle, whichever it is.
-    sizes = scope.dims(x)
-    before = scope.vector([scope.product(sizes[: axes[-1]])])
-    after = scope.vector([scope.product(sizes[axes[-1] + 1 :])])
-    for axis in reversed(axes[:-1]):
-        is_chosen = scope.Equal(sizes[axis], 3)
-        before = scope.Where(is_chosen, scope.vector([scope.product(sizes[:axis])]), before)
-        after = scope.Where(is_chosen, scope.vector([scope.product(sizes[axis + 1 :])]), after)
-    x, y = (scope.reshape(vectors, [before, 3, after]) for vectors in (x, y))
-    return scope.reshape(_along(scope, x, y, 1), sizes)
+    next_x, next_y = (_turned(scope, vectors, axes, 1) for vectors in (x, y))
+    last_x, last_y = (_turned(scope, vectors, axes, 2) for vectors in (x, y))
+    return next_x * last_y - last_x * next_y

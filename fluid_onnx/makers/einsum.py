@@ -8,7 +8,7 @@ from string import ascii_lowercase
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.guarantees import may_be_empty
 from fluid_onnx.makers.reductions import total
-from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
 EINSUM_OPSET = 12
 
@@ -38,6 +38,14 @@ def _arranged(scope: Scope, x: Value, term: Labels, order: Labels) -> Value:
     return scope.unsqueeze(x, [axis for axis, label in enumerate(order) if label not in term])
 
 
+def _reshaped(scope: Scope, x: Value, sizes: list[Size]) -> Value:
+    """A reshape that also works where `x` turns out to be empty."""
+    keeps_shape = tuple(size.symbol if isinstance(size, Value) else size for size in sizes) == x.dims
+    if keeps_shape or not any(may_be_empty(scope, x, axis) for axis in range(x.rank)):
+        return scope.reshape(x, sizes)
+    return scope.assume(scope.reshape_literally(x, scope.vector(sizes)), sizes)
+
+
 def _contracted(scope: Scope, x: Value, left: Labels, y: Value, right: Labels, needed: Labels) -> tuple[Value, Labels]:
     """The product of two operands, summed over the labels that are no longer needed."""
     shared = [label for label in left if label in right]
@@ -50,11 +58,11 @@ def _contracted(scope: Scope, x: Value, left: Labels, y: Value, right: Labels, n
 
     def as_matrices(x: Value, row_axes: int) -> Value:
         sizes, cut = scope.dims(x), count + row_axes
-        return scope.reshape(x, [*sizes[:count], scope.product(sizes[count:cut]), scope.product(sizes[cut:])])
+        return _reshaped(scope, x, [*sizes[:count], scope.product(sizes[count:cut]), scope.product(sizes[cut:])])
 
     product = scope.MatMul(as_matrices(x, len(rows)), as_matrices(y, len(inner)))
     sizes = scope.dims(product)[:count] + scope.dims(x)[count : count + len(rows)] + scope.dims(y)[count + len(inner) :]
-    return scope.reshape(product, sizes), order
+    return _reshaped(scope, product, sizes), order
 
 
 def _by_products(scope: Scope, operands: list[Value], terms: list[Labels], output: Labels) -> Value:
@@ -79,10 +87,22 @@ def _by_einsum(scope: Scope, operands: list[Value], terms: list[Labels], output:
     return result
 
 
+def _of_nothing(scope: Scope, operands: list[Value], terms: list[Labels], output: Labels) -> Value:
+    """Zeros. onnxruntime can crash on loading a product of tensors that are declared empty."""
+    sizes: dict[str | int, Size] = {}
+    for term, operand in zip(terms, operands, strict=True):
+        for label, size in zip(term, scope.dims(operand), strict=True):
+            earlier = sizes.get(label, 1)
+            sizes[label] = size if earlier == 1 or (isinstance(size, int) and size != 1) else earlier
+    return scope.full([sizes[label] for label in output], 0, operands[0].dtype)
+
+
 @register("einsum", limits="a label repeated within an operand needs opset 12")
 def einsum_op(operator: Operator, scope: Scope) -> Value:
     operands = scope.input_list(operator, "Operands")
     terms, output = _parse(operator.attr("equation"), operands)
+    if any(operand.size == 0 for operand in operands):
+        return as_scalar_of_release(operator, scope, _of_nothing(scope, operands, terms, output))
     has_diagonal = any(len(set(term)) < len(term) for term in terms)
     # onnxruntime 1.16 and OpenCV fail on a label that is summed within one operand.
     uses = Counter(label for term in (*terms, output) for label in term)

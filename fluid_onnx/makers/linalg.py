@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import math
 
+import numpy as np
+
 from fluid_onnx.graph.opsets import TO_END
-from fluid_onnx.graph.values import FLOAT64, Dim, Shape
+from fluid_onnx.graph.values import FLOAT64, INT32, INT64, Dim, Shape
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.diagonals import identity
 from fluid_onnx.makers.elementwise import integer_power
@@ -19,29 +21,34 @@ WRITTEN_OUT = 4  # rows; a larger matrix gets a Loop
 JACOBI_SWEEPS = 16
 
 
-def _line(scope: Scope, x: Value, place: Size, axis: int) -> Value:
+def line_of(scope: Scope, x: Value, place: Size, axis: int) -> Value:
     return scope.Gather(x, scope.vector([place]), axis=x.rank + axis)
 
 
-def _row_numbers(scope: Scope, x: Value) -> Value:
+def row_numbers(scope: Scope, x: Value) -> Value:
     return scope.unsqueeze(scope.range(0, scope.dim(x, -2)), [1])
+
+
+def pivot_row(scope: Scope, x: Value, k: Size) -> tuple[Value, Value]:
+    """Of the rows from `k` on, the number of that with the largest element in column `k`, and the row."""
+    sizes = scope.Abs(line_of(scope, x, k, -1))
+    sizes = scope.Where(scope.IsNaN(sizes), math.inf, sizes)  # ArgMax would pass over a NaN
+    best = scope.ArgMax(scope.Where(row_numbers(scope, x) < k, -1, sizes), axis=x.rank - 2)
+    return best, scope.GatherElements(x, scope.expand(best, [scope.dim(x, -1)]), axis=x.rank - 2)
 
 
 def _eliminate(scope: Scope, x: Value, *, skips_zeros: bool = False) -> list[Value]:
     """Gauss-Jordan with partial pivoting. Gives the reduced rows, and a column whose product is the determinant."""
-    *batch, height, width = scope.dims(x)
-    rows = _row_numbers(scope, x)
+    *batch, height, _ = scope.dims(x)
+    rows = row_numbers(scope, x)
 
     def step(k: Size, state: list[Value]) -> list[Value]:
         x, pivots = state
-        sizes = scope.Abs(_line(scope, x, k, -1))
-        sizes = scope.Where(scope.IsNaN(sizes), math.inf, sizes)  # ArgMax would pass over a NaN
-        best = scope.ArgMax(scope.Where(rows < k, -1, sizes), axis=x.rank - 2)
-        best_row = scope.GatherElements(x, scope.expand(best, [width]), axis=x.rank - 2)
-        pivot, is_current = _line(scope, best_row, k, -1), scope.Equal(rows, k)
+        best, best_row = pivot_row(scope, x, k)
+        pivot, is_current = line_of(scope, best_row, k, -1), scope.Equal(rows, k)
         unit_row = best_row / (scope.Where(scope.Equal(pivot, 0), 1, pivot) if skips_zeros else pivot)
-        x = scope.Where(scope.Equal(rows, best), _line(scope, x, k, -2), x)
-        x = scope.Where(is_current, unit_row, x - _line(scope, x, k, -1) * unit_row)
+        x = scope.Where(scope.Equal(rows, best), line_of(scope, x, k, -2), x)
+        x = scope.Where(is_current, unit_row, x - line_of(scope, x, k, -1) * unit_row)
         return [x, scope.Where(is_current, scope.Where(scope.Equal(best, k), pivot, -pivot), pivots)]
 
     return repeat(scope, height, step, [x, scope.full([*batch, height, 1], 1, x.dtype)], written_out=WRITTEN_OUT)
@@ -54,16 +61,16 @@ def _solve(scope: Scope, a: Value, b: Value) -> Value:
     return scope.assume(scope.slice(reduced, [-1], [scope.dim(a, -1)], [TO_END]), b.dims)
 
 
-def _substitute(scope: Scope, a: Value, b: Value, *, upper: bool, has_unit_diagonal: bool = False) -> Value:
+def substitute(scope: Scope, a: Value, b: Value, *, upper: bool, has_unit_diagonal: bool = False) -> Value:
     """Solve with one triangle of `a`, a row at a time, so that a 0 on its diagonal spoils only the rows after it."""
-    rows, height = _row_numbers(scope, a), scope.dim(a, -2)
+    rows, height = row_numbers(scope, a), scope.dim(a, -2)
 
     def step(number: Size, state: list[Value]) -> list[Value]:
         (b,) = state
         k = height - 1 - number if upper else number
-        column, solved = _line(scope, a, k, -1), _line(scope, b, k, -2)
+        column, solved = line_of(scope, a, k, -1), line_of(scope, b, k, -2)
         if not has_unit_diagonal:
-            solved = solved / _line(scope, column, k, -2)
+            solved = solved / line_of(scope, column, k, -2)
         rest = scope.Where(rows < k if upper else rows > k, b - column * solved, b)
         return [scope.Where(scope.Equal(rows, k), solved, rest)]
 
@@ -75,18 +82,18 @@ def _could_be_equal(first: Dim, second: Dim) -> bool:
     return first == second or isinstance(first, str) or isinstance(second, str)
 
 
-def _identity_like(scope: Scope, x: Value) -> Value:
+def identity_like(scope: Scope, x: Value) -> Value:
     return identity(scope, scope.dim(x, -2), scope.dim(x, -1), x.dtype)
 
 
-def _transposed(scope: Scope, x: Value) -> Value:
+def transposed(scope: Scope, x: Value) -> Value:
     return scope.move_axis(x, -1, -2)
 
 
 @register("inverse")
 def inverse_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "Input")
-    return _solve(scope, x, _identity_like(scope, x))
+    return _solve(scope, x, identity_like(scope, x))
 
 
 @register("solve")
@@ -120,32 +127,32 @@ def solve_op(operator: Operator, scope: Scope) -> Value:
 def triangular_solve_op(operator: Operator, scope: Scope) -> Value:
     (a, b), upper = scope.inputs(operator, "X", "Y"), operator.attr("upper")
     if operator.attr("transpose"):
-        a, upper = _transposed(scope, a), not upper
-    return _substitute(scope, a, b, upper=upper, has_unit_diagonal=operator.attr("unitriangular"))
+        a, upper = transposed(scope, a), not upper
+    return substitute(scope, a, b, upper=upper, has_unit_diagonal=operator.attr("unitriangular"))
 
 
 @register("cholesky_solve")
 def cholesky_solve_op(operator: Operator, scope: Scope) -> Value:
     b, factor = scope.inputs(operator, "X", "Y")
-    lower = _transposed(scope, factor) if operator.attr("upper") else factor
-    return _substitute(scope, _transposed(scope, lower), _substitute(scope, lower, b, upper=False), upper=True)
+    lower = transposed(scope, factor) if operator.attr("upper") else factor
+    return substitute(scope, transposed(scope, lower), substitute(scope, lower, b, upper=False), upper=True)
 
 
 @register("cholesky")
 def cholesky_op(operator: Operator, scope: Scope) -> Value:
     x, upper = scope.input(operator, "X"), operator.attr("upper")
-    rows = _row_numbers(scope, x)
+    rows = row_numbers(scope, x)
 
     def step(k: Size, state: list[Value]) -> list[Value]:
         (x,) = state  # the factor's first k columns, then what is left to factor
-        column = _line(scope, x, k, -1)
-        column = scope.Where(rows < k, 0, column / scope.Sqrt(_line(scope, column, k, -2)))
-        is_current = scope.Equal(_transposed(scope, rows), k)
-        return [scope.Where(is_current, column, x - column * _transposed(scope, column))]
+        column = line_of(scope, x, k, -1)
+        column = scope.Where(rows < k, 0, column / scope.Sqrt(line_of(scope, column, k, -2)))
+        is_current = scope.Equal(transposed(scope, rows), k)
+        return [scope.Where(is_current, column, x - column * transposed(scope, column))]
 
-    start = _transposed(scope, x) if upper else x
+    start = transposed(scope, x) if upper else x
     (lower,) = repeat(scope, scope.dim(x, -1), step, [start], written_out=WRITTEN_OUT)
-    return _transposed(scope, lower) if upper else lower
+    return transposed(scope, lower) if upper else lower
 
 
 def _pivots(operator: Operator, scope: Scope, slot: str) -> Value:
@@ -173,8 +180,8 @@ def slogdeterminant_op(operator: Operator, scope: Scope) -> dict[str, Value]:
 def matrix_power_op(operator: Operator, scope: Scope) -> Value:
     x, exponent = scope.input(operator, "X"), operator.attr("n")
     if exponent == 0:
-        return scope.expand(_identity_like(scope, x), scope.dims(x))
-    base = x if exponent > 0 else _solve(scope, x, _identity_like(scope, x))
+        return scope.expand(identity_like(scope, x), scope.dims(x))
+    base = x if exponent > 0 else _solve(scope, x, identity_like(scope, x))
     return integer_power(base, abs(exponent), scope.MatMul)
 
 
@@ -208,13 +215,34 @@ def svd_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     return {"S": scope.cast(_singular_values(scope, scope.cast(x, FLOAT64)), x.dtype)}
 
 
+def _eigenvalues(scope: Scope, x: Value, *, upper: bool) -> Value:
+    """Of the symmetric float64 matrices that have this triangle, smallest first."""
+    beside = scope.triangle(x, 1 if upper else -1, upper=upper)
+    symmetric = scope.triangle(x, 0, upper=upper) + transposed(scope, beside)
+    # Shifted so that none is negative, the eigenvalues are the singular values.
+    shift = scope.Sqrt(scope.reduce("ReduceSum", symmetric * symmetric, [-2, -1], True))
+    shifted = _singular_values(scope, symmetric + identity_like(scope, x) * shift)
+    return scope.flip(shifted, [-1]) - scope.squeeze(shift, [-1])
+
+
 @register("eigvalsh", "eigh", limits="gives no eigenvectors, whose signs are arbitrary")
 def eigvalsh_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     x, upper = scope.input(operator, "X"), operator.attr("UPLO") == "U"
+    return {"Eigenvalues": scope.cast(_eigenvalues(scope, scope.cast(x, FLOAT64), upper=upper), x.dtype)}
+
+
+@register("matrix_rank")
+def matrix_rank_op(operator: Operator, scope: Scope) -> Value:
+    x = scope.input(operator, "X")
     wide = scope.cast(x, FLOAT64)
-    beside = scope.triangle(wide, 1 if upper else -1, upper=upper)
-    symmetric = scope.triangle(wide, 0, upper=upper) + _transposed(scope, beside)
-    # Shifted so that none is negative, the eigenvalues are the singular values.
-    shift = scope.Sqrt(scope.reduce("ReduceSum", symmetric * symmetric, [-2, -1], True))
-    shifted = _singular_values(scope, symmetric + _identity_like(scope, wide) * shift)
-    return {"Eigenvalues": scope.cast(scope.flip(shifted, [-1]) - scope.squeeze(shift, [-1]), x.dtype)}
+    is_symmetric = operator.attr("hermitian")
+    sizes = scope.Abs(_eigenvalues(scope, wide, upper=False)) if is_symmetric else _singular_values(scope, wide)
+    given, fixed = scope.optional(operator, "TolTensor"), operator.attr("tol", 0)
+    if operator.attr("use_default_tol"):
+        longer = scope.scalar(scope.maximum(scope.dim(x, -2), scope.dim(x, -1)), FLOAT64)
+        least = scope.reduce("ReduceMax", sizes, [-1], True) * longer * float(np.finfo(x.dtype).eps)
+    else:
+        least = scope.unsqueeze(scope.cast(fixed if given is None else given, FLOAT64), [-1])
+    rank = scope.reduce("ReduceSum", scope.cast(sizes > scope.maximum(least, 0), INT64), [-1])
+    dtype = INT32 if scope.declared(operator, "Out").dtype == INT32 else INT64  # releases differ
+    return as_scalar_of_release(operator, scope, scope.cast(rank, dtype))

@@ -30,7 +30,7 @@ def top(scope: Scope, x: Value, axis: int, count: Size | None = None, *, largest
 
 def _filled_if_empty(scope: Scope, x: Value, axis: int, count: Size, filler: float) -> Value:
     """`x`, with `count` fillers along an axis in a run where that is empty."""
-    if x.rank == 0 or not may_be_empty(scope, x, axis) or scope.program.latest_release < releases.EMPTY_TENSORS.since:
+    if x.rank == 0 or not may_be_empty(scope, x, axis) or scope.program.latest_release < releases.EMPTY_SORTS.since:
         return x
     extra = (1 - scope.minimum(scope.dim(x, axis), 1)) * count
     after = [extra if other == normal_axis(axis, x.rank) else 0 for other in range(x.rank)]
@@ -117,7 +117,7 @@ def median_op(operator: Operator, scope: Scope) -> dict[str, Value]:
         median = scope.Where(is_undefined, math.nan, median)
         results = {slot: scope.Where(is_undefined, first_nan, places) for slot, places in results.items()}
     keep = operator.attr("keepdim")
-    if x.dtype.kind != "f" and median.dtype.kind == "f":
-        median = scope.Where(scope.scalar(length) > 0, median, math.nan)
+    else:
+        median = scope.Where(scope.scalar(length) > 0, median, _nan_as(median))
     shape = [1 if axis in axes else size for axis, size in enumerate(sizes) if keep or axis in kept]
     return {slot: scope.reshape(result, shape) for slot, result in {"Out": median, **results}.items()}

@@ -140,3 +140,21 @@ def zero_on_the_diagonal(x, b):
 @case(x=floats((2, 2), 3, 3), b=floats((2, 3), 3), only="3")
 def vectors_or_a_matrix_by_the_run(x, b):
     return paddle.linalg.solve(x + paddle.eye(3) * 9, b)
+
+
+@case(x=floats(2, (5, 3), (3, 6)))
+def factorisations(x):
+    packed, swaps = paddle.linalg.lu(x)
+    return [packed, swaps, *paddle.linalg.qr(x), *paddle.linalg.qr(x, "complete")]
+
+
+@case(x=floats(2, 3, 3), b=floats(2, 3, 2), only="3")
+def with_the_factors_of_lu(x, b):
+    packed, swaps = paddle.linalg.lu(well_conditioned(x))
+    solutions = [paddle.linalg.lu_solve(b, packed, swaps, trans) for trans in "NT"]
+    return [*solutions, *paddle.linalg.lu_unpack(packed, swaps)]
+
+
+@case(x=given([[[1.0, 2.0], [2.0, 4.0]], [[3.0, 0.0], [0.0, 0.5]], [[0.0, 0.0], [0.0, 0.0]]]))
+def ranks(x):
+    return paddle.linalg.matrix_rank(x), paddle.linalg.matrix_rank(x, 1.0), paddle.linalg.matrix_rank(x, hermitian=True)

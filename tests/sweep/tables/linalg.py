@@ -2,12 +2,14 @@
 
 import numpy as np
 
-from tests.sweep import ALL, FLOATS, call, each, exact, tensor
+from tests.sweep import ALL, FLOATS, PaddleBug, call, each, exact, tensor
 
 VECTOR, MATRIX, SCALAR = tensor("n"), tensor("n", "m"), tensor()
 BOTH = each(False, True)
 NUMBERS = (*FLOATS, "int64", "int32")
 SOLVABLE = ("float32", "float64", "complex64")
+
+EMPTY_SOLVE = PaddleBug("solve takes an empty batch of vectors for a matrix", lambda run: run.is_empty)
 
 
 def well_conditioned(x):
@@ -66,7 +68,9 @@ CALLS = [
     call(
         "linalg.solve", squares(well_conditioned), each(plain("n"), plain("n", 2), plain("b", "n", 1)), dtypes=SOLVABLE
     ),
-    call("linalg.solve", plain("b+1", "n", "n", then=well_conditioned), plain("b+1", "n"), dtypes=FLOATS),
+    call(
+        "linalg.solve", plain("b", "n", "n", then=well_conditioned), plain("b", "n"), dtypes=FLOATS, bugs=[EMPTY_SOLVE]
+    ),
     call("linalg.solve", squares(well_conditioned), plain(2, "n"), left=False, dtypes=FLOATS),
     call(
         "linalg.triangular_solve",
@@ -87,13 +91,20 @@ CALLS = [
     call("linalg.eigvalsh", squares(), UPLO=each("L", "U"), dtypes=SOLVABLE),
     call("linalg.eigh", squares(), via=picking(0), dtypes=FLOATS),
     call(
-        "linalg.svd linalg.eigh linalg.eig linalg.eigvals linalg.qr linalg.lu linalg.pinv linalg.matrix_rank",
+        "linalg.svd linalg.eigh linalg.eig linalg.eigvals linalg.pinv",
         plain(3, 3),
         dtypes=["float32"],
     ),
     call("linalg.svd_lowrank linalg.pca_lowrank", plain(4, 3), q=2, dtypes=["float32"]),
+    call("linalg.qr", each(plain("n", "m"), plain("b", 4, 2)), mode=each("reduced", "complete", "r"), dtypes=SOLVABLE),
+    call("linalg.lu", each(plain("n", "m"), plain("b", 4, 2)), get_infos=True, dtypes=SOLVABLE),
+    call("linalg.lu", exact([[1, 2, 3], [2, 4, 6], [0, 0, 1]]), get_infos=True, dtypes=FLOATS),
+    call("linalg.matrix_rank", each(plain(2, 4, 3), exact([[1, 2], [2, 4]])), tol=each(None, 1.0), dtypes=FLOATS),
+    call("linalg.matrix_rank", plain(2, 3, 3), hermitian=True, tol=each(None, 1.0), dtypes=FLOATS),
     call("linalg.lstsq", plain(4, 3), plain(4, 2), dtypes=["float32"]),
-    call("linalg.lu_unpack", plain(3, 3), exact([2, 3, 3], "int32"), dtypes=["float32"]),
+    call(
+        "linalg.lu_unpack", each(plain(3, 3), plain(3, 5), plain(5, 3)), exact([2, 3, 3], "int32"), dtypes=["float32"]
+    ),
     call(
         "linalg.lu_solve", plain(3, 2), plain(3, 3, then=heavy_diagonal), exact([2, 3, 3], "int32"), dtypes=["float32"]
     ),

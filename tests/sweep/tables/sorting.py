@@ -11,6 +11,10 @@ BOTH = each(False, True)
 AXES = each(0, -1)
 
 EMPTY_COUNTS = PaddleBug("histogram and bincount of an empty tensor have the wrong dtype", lambda run: run.is_empty)
+TAKES_FROM_NOTHING = PaddleBug(
+    "take_along_axis, and so quantile, reads zeros from an empty axis, where no index is in range",
+    lambda run: run.is_empty,
+)
 NAN_IN_UNIQUE = PaddleBug(
     "unique leaves a NaN's index, inverse and count unset, and along an axis it misplaces rows with one",
     lambda run: np.isnan(run.arrays[0]).any(),
@@ -34,23 +38,32 @@ CALLS = [
     call("sort", MATRIX, axis=AXES, descending=BOTH, stable=BOTH),
     call("sort", edges(), descending=BOTH),
     call("msort", MATRIX),
-    call("argsort", MATRIX, axis=AXES, descending=BOTH, via=by_what_indices_pick),
+    call("argsort", MATRIX, axis=AXES, descending=BOTH, via=by_what_indices_pick, bugs=[TAKES_FROM_NOTHING]),
     call("argsort", MATRIX, axis=AXES, descending=BOTH, stable=True),
     call("sort argsort mode median nanmedian", SCALAR, dtypes=["float32"]),
     call("topk kthvalue", SCALAR, 1, dtypes=["float32"]),
-    call("topk", MATRIX, each(1, 3, exact([2], "int32")), axis=AXES, largest=BOTH, via=by_what_indices_pick),
+    call(
+        "topk",
+        MATRIX,
+        each(1, 3, exact([2], "int32")),
+        axis=AXES,
+        largest=BOTH,
+        via=by_what_indices_pick,
+        bugs=[TAKES_FROM_NOTHING],
+    ),
     call("topk", MATRIX, each(0, 1, 2), largest=BOTH, via=values_only),
     call("topk", tensor("n", 200), 2, largest=BOTH, via=values_only),
-    call("kthvalue", MATRIX, each(1, 3), axis=AXES, keepdim=BOTH, via=by_what_indices_pick),
-    call("mode", MATRIX, axis=AXES, keepdim=BOTH, via=by_what_indices_pick),
+    call("kthvalue", MATRIX, each(1, 3), axis=AXES, keepdim=BOTH, via=by_what_indices_pick, bugs=[TAKES_FROM_NOTHING]),
+    call("mode", MATRIX, axis=AXES, via=values_only),
+    call("mode", MATRIX, axis=AXES, keepdim=BOTH, via=by_what_indices_pick, bugs=[TAKES_FROM_NOTHING]),
     call("median nanmedian", MATRIX, axis=each(None, 0, -1), keepdim=BOTH),
     call("median nanmedian", MATRIX, axis=AXES, keepdim=BOTH, mode="min", via=values_only),
-    call("median nanmedian", PLAIN, axis=AXES, mode="min", via=by_what_indices_pick),
+    call("median nanmedian", PLAIN, axis=AXES, mode="min", via=by_what_indices_pick, bugs=[TAKES_FROM_NOTHING]),
     call("nanmedian", CUBE, axis=[0, 2], mode=each("avg", "min"), dtypes=FLOATS),
-    call("quantile nanquantile", MATRIX, each(0, 0.5, [0.25, 1]), axis=each(None, 1), dtypes=FLOATS),
+    call("quantile nanquantile", tensor("n+1", "m+1"), each(0, 0.5, [0.25, 1]), axis=each(None, 1), dtypes=FLOATS),
     call(
         "quantile nanquantile",
-        CUBE,
+        tensor("n+1", 2, "m+1"),
         0.5,
         axis=[0, 2],
         keepdim=True,
