@@ -7,7 +7,7 @@ from collections.abc import Callable
 from fluid import releases
 from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.graph.simplify import RESHAPES
-from fluid_onnx.graph.values import FLOAT16
+from fluid_onnx.graph.values import FLOAT16, FLOAT64
 from fluid_onnx.makers.common import is_channels_last, per_channel, register_each
 from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, register
 from fluid_onnx.passes.softmax_floor import FLOOR, LOGIT_RANGE
@@ -245,6 +245,9 @@ def softmax_op(operator: Operator, scope: Scope) -> Value:
 
 
 def log_softmax(scope: Scope, x: Value, axis: int) -> Value:
+    if x.dtype == FLOAT64 and x.shape is not None:  # onnxruntime's kernel hides a sum that is NaN
+        shifted = scope.Max(x - _largest(scope, x, axis), -LOGIT_RANGE)
+        return shifted - scope.Log(scope.reduce("ReduceSum", scope.Exp(shifted), [axis], True))
     logs = scope.softmax(x, axis, "LogSoftmax")
     return scope.Max(logs, _largest(scope, logs, axis) - LOGIT_RANGE)
 

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fluid_onnx.makers.windows import require_pixels
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
 
@@ -29,6 +30,7 @@ def even_spans(scope: Scope, size: Size, count: Size) -> Spans:
 
 
 def pool(scope: Scope, x: Value, counts: list[Size], kind: str) -> Value:
+    require_pixels(x)
     if all(count == 1 for count in counts):
         if x.dtype.itemsize <= 4:
             return scope.GlobalMaxPool(x) if kind == "max" else scope.GlobalAveragePool(x)
@@ -59,10 +61,18 @@ def _pool_axis(scope: Scope, x: Value, axis: int, count: Size, kind: str) -> Val
     spans = even_spans(scope, scope.dim(x, axis), count)
     if kind == "max":
         return scope.reduce("ReduceMax", scope.Gather(x, _members(scope, spans), axis=axis), [axis + 1])
-    places = scope.unsqueeze(scope.range(0, scope.dim(x, axis)), [1])
-    inside = scope.cast((places >= spans.starts) & (places < spans.ends), x.dtype)
-    weights = inside / scope.cast(spans.ends - spans.starts, x.dtype)
-    return scope.move_axis(scope.MatMul(scope.move_axis(x, axis, -1), weights), -1, axis)
+    lengths = scope.unsqueeze(scope.cast(spans.ends - spans.starts, x.dtype), range(1, x.rank - axis))
+    return scope.reduce("ReduceSum", windows_with_zeros(scope, x, axis, spans), [axis + 1]) / lengths
+
+
+def windows_with_zeros(scope: Scope, x: Value, axis: int, spans: Spans) -> Value:
+    """`axis` becomes two: the windows, and what each holds. Zeros fill up a short one.
+
+    A matrix of weights would be shorter to write, but one infinity or NaN would spoil every window.
+    """
+    places = scope.unsqueeze(spans.starts, [1]) + scope.range(0, spans.longest)
+    padded = scope.pad(x, [0] * x.rank, [int(each == axis) for each in range(x.rank)])
+    return scope.Gather(padded, scope.Where(places < scope.unsqueeze(spans.ends, [1]), places, -1), axis=axis)
 
 
 def _members(scope: Scope, spans: Spans) -> Value:

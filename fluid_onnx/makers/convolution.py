@@ -7,10 +7,13 @@ from typing import Any
 from fluid_onnx.makers.common import in_channels_first
 from fluid_onnx.makers.windows import (
     fixed_pads,
+    has_no_window,
     is_same_padding,
     pad_spatial,
+    require_pixels,
     spread,
     takes_auto_pad,
+    window_counts,
     window_pads,
     with_overhang,
 )
@@ -35,12 +38,19 @@ def _kernel(scope: Scope, weights: Value) -> list[Size]:
     return [scope.dim(weights, axis) for axis in range(2, weights.rank)]
 
 
-@register("conv2d", "depthwise_conv2d", "conv3d", ignores=IGNORED)
+@register(
+    "conv2d",
+    "depthwise_conv2d",
+    "conv3d",
+    ignores=IGNORED,
+    limits="the run stops if a dynamic size leaves no room for any window",
+)
 def conv2d_op(operator: Operator, scope: Scope) -> Value:
     x, weights = scope.inputs(operator, "Input", "Filter")
     attrs, kernel = _attributes(operator, weights), _kernel(scope, weights)
 
     def convolve(x: Value) -> Value:
+        require_pixels(x)
         channels, per_group = x.dims[1], weights.dims[1]
         if isinstance(channels, int) and isinstance(per_group, int) and channels != per_group * attrs["group"]:
             raise UnsupportedError(f"its input has {channels} channels, but its weights take {per_group} a group")
@@ -48,6 +58,9 @@ def conv2d_op(operator: Operator, scope: Scope) -> Value:
         if not is_same_padding(operator):
             reaches = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, attrs["dilations"], strict=True)]
             pads = with_overhang(scope, x, pads, reaches, attrs["strides"])
+            if has_no_window(x, pads, reaches):  # onnxruntime would stop
+                counts = window_counts(scope, x, pads, reaches, attrs["strides"])
+                return scope.full([scope.dim(x, 0), scope.dim(weights, 0), *counts], 0, x.dtype)
         if known := fixed_pads(pads):
             return scope.Conv(x, weights, pads=known, **attrs)
         if attrs["kernel_shape"] and takes_auto_pad(operator, attrs["kernel_shape"], attrs["strides"]):
@@ -66,6 +79,7 @@ def conv2d_transpose_op(operator: Operator, scope: Scope) -> Value:
     saved_extra = spread(operator.attr("output_padding", []) or [0], len(kernel))
 
     def convolve(x: Value) -> Value:
+        require_pixels(x)
         before, after = window_pads(operator, scope, x, kernel, strides)
         natural = [
             (size - 1) * strides[axis] + (dilations[axis] * (kernel[axis] - 1) + 1 - before[axis] - after[axis])

@@ -76,11 +76,12 @@ def kldiv_loss_op(operator: Operator, scope: Scope) -> Value:
     if operator.attr("log_target", False):
         loss = scope.Exp(target) * (target - x)
     else:
-        loss = scope.Where(target > 0, target * (scope.Log(target) - x), 0)
+        loss = scope.Where(target <= 0, 0, target * (scope.Log(target) - x))
     if reduction == "none":
         return loss
-    total = scope.reduce("ReduceMean" if reduction == "mean" else "ReduceSum", loss)
-    total = total / scope.scalar(scope.dim(x, 0), x.dtype) if reduction == "batchmean" else total
+    total = scope.reduce("ReduceSum", loss)
+    if reduction in ("mean", "batchmean"):
+        total /= scope.scalar(scope.numel(x) if reduction == "mean" else scope.dim(x, 0), x.dtype)
     return as_scalar_of_release(operator, scope, total, "Loss")
 
 

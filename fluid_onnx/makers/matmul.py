@@ -65,6 +65,9 @@ def dot_op(operator: Operator, scope: Scope) -> Value:
 def addmm_op(operator: Operator, scope: Scope) -> Value:
     term, x, y = scope.inputs(operator, "Input", "X", "Y")
     alpha, beta = (operator.attr(name if name in operator.attrs else name.title()) for name in ("alpha", "beta"))
+    if not alpha:  # BLAS then reads neither factor, so their NaNs do not show
+        zeros = scope.full([*scope.dims(x)[:-1], scope.dim(y, -1)], 0, x.dtype)
+        return zeros + term * beta if beta else zeros
     product = scope.MatMul(x, y) * alpha
     return product + term * beta if beta else product
 

@@ -18,6 +18,12 @@ def _pad(scope: Scope, x: Value, before: list[Size], after: list[Size], mode: st
         if all(before[axis] == 0 and after[axis] == 0 for axis in axes):
             before, after = [before[axis] for axis in kept], [after[axis] for axis in kept]
             return scope.unsqueeze(_pad(scope, added.input(0), before, after, mode, value), axes)
+    if MODES[mode] in ("edge", "reflect") and any(isinstance(pad, int) and pad < 0 for pad in (*before, *after)):
+        # Paddle pads from pixels that it also crops, and onnxruntime crops first.
+        grown = _pad(
+            scope, x, [scope.maximum(pad, 0) for pad in before], [scope.maximum(pad, 0) for pad in after], mode, value
+        )
+        return scope.pad(grown, [scope.minimum(pad, 0) for pad in before], [scope.minimum(pad, 0) for pad in after])
     if MODES[mode] != "wrap":
         return scope.pad(x, before, after, value if mode == "constant" else None, MODES[mode])
     for axis, (start, end) in enumerate(zip(before, after, strict=True)):

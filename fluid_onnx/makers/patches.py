@@ -6,7 +6,7 @@ import numpy as np
 
 from fluid_onnx.graph.opsets import TO_END
 from fluid_onnx.makers.common import in_channels_first
-from fluid_onnx.makers.windows import pad_spatial, with_overhang
+from fluid_onnx.makers.windows import pad_spatial, window_counts, with_overhang
 from fluid_onnx.ops import Operator, Scope, Value, register
 
 
@@ -85,13 +85,12 @@ def unfold_op(operator: Operator, scope: Scope) -> Value:
     x, (kernel, strides, dilations, before, after) = scope.input(operator, "X"), _patch_attributes(operator)
     batch, channels = scope.dims(x)[:2]
     reaches = [(size - 1) * dilation + 1 for size, dilation in zip(kernel, dilations, strict=True)]
-    x = pad_spatial(scope, x, with_overhang(scope, x, ([*before], [*after]), reaches, strides))
-    counts = []
+    pads = with_overhang(scope, x, ([*before], [*after]), reaches, strides)
+    counts = window_counts(scope, x, pads, reaches, strides)
+    x = pad_spatial(scope, x, pads)
     for axis in (1, 0):
-        count = scope.maximum(scope.dim(x, 2 + axis) + (strides[axis] - reaches[axis]), 0) // strides[axis]
         offsets = np.arange(kernel[axis]).reshape(-1, 1) * dilations[axis]
-        x = scope.Gather(x, scope.range(0, count) * strides[axis] + offsets, axis=2 + axis)
-        counts.append(count)
+        x = scope.Gather(x, scope.range(0, counts[axis]) * strides[axis] + offsets, axis=2 + axis)
     patches = scope.transpose(x, [0, 1, 2, 4, 3, 5])
     return scope.reshape(patches, [batch, channels * kernel[0] * kernel[1], scope.product(counts)])
 

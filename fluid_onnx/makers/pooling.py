@@ -3,15 +3,26 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
 
 from fluid import releases
+from fluid_onnx.graph.values import FLOAT64
 from fluid_onnx.makers import adaptive_pooling
 from fluid_onnx.makers.common import in_channels_first
-from fluid_onnx.makers.windows import Pads, fixed_pads, pad_spatial, spread, takes_auto_pad, window_pads
+from fluid_onnx.makers.windows import (
+    Pads,
+    fixed_pads,
+    is_same_padding,
+    pad_spatial,
+    require_pixels,
+    spread,
+    takes_auto_pad,
+    window_pads,
+    with_overhang,
+)
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
 
@@ -23,9 +34,11 @@ class Windows:
     strides: list[int]
     pads: Pads
     is_auto: bool
+    is_same: bool
 
     @classmethod
     def of(cls, operator: Operator, scope: Scope, x: Value) -> Windows:
+        require_pixels(x)
         kernel = spread(
             scope.fixed_list(operator, "kernel_size" if "kernel_size" in operator.attrs else "ksize"), x.rank - 2
         )
@@ -39,7 +52,16 @@ class Windows:
                 needed = steps * strides[axis] + kernel[axis] - size - start
                 end = max(needed, min(start, after[axis]))
             after[axis] = end
-        return cls(kernel, strides, (before, after), takes_auto_pad(operator, kernel, strides) and not ceil)
+        is_auto = takes_auto_pad(operator, kernel, strides) and not ceil
+        windows = cls(kernel, strides, (before, after), is_auto, is_same_padding(operator))
+        # onnxruntime's kernels truncate as Paddle's do. Float64 has none, and is spelled out by ONNX's rule.
+        return windows.held_whole(scope, x) if x.dtype == FLOAT64 else windows
+
+    def held_whole(self, scope: Scope, x: Value) -> Windows:
+        """With enough padding at the end for a window that is longer than the input."""
+        if self.is_same:
+            return self
+        return replace(self, pads=with_overhang(scope, x, self.pads, self.kernel, self.strides))
 
     @property
     def attrs(self) -> dict[str, Any]:
@@ -52,6 +74,15 @@ class Windows:
             return {"auto_pad": "SAME_UPPER"} if self.is_auto else None
         return {"pads": pads} if all(pad < k for pad, k in zip(pads, self.kernel * 2, strict=True)) else None
 
+    def stay_in_padding(self, x: Value) -> bool:
+        """Whether no window can reach further past the end than the first begins before the start."""
+        for size, length, stride, before, after in zip(x.dims[2:], self.kernel, self.strides, *self.pads, strict=True):
+            if isinstance(before, Value) or isinstance(after, Value) or after > before:
+                return False
+            if isinstance(size, str) and stride > 1 and length > before + after + 1:  # it may overhang
+                return False
+        return True
+
     def starts(self, scope: Scope, axis: int, count: Size) -> Value:
         return scope.range(0, count) * self.strides[axis] - self.pads[0][axis]
 
@@ -63,6 +94,8 @@ def _maximum(scope: Scope, x: Value, windows: Windows) -> Value:
 
 
 def _mean_of_whole_windows(scope: Scope, x: Value, windows: Windows) -> Value:
+    """Zeros past the input count too. Kernels disagree on those that the padding does not cover."""
+    windows = windows.held_whole(scope, x)
     if padding := windows.native_padding():
         return scope.AveragePool(x, count_include_pad=1, **windows.attrs, **padding)
     return scope.AveragePool(pad_spatial(scope, x, windows.pads), count_include_pad=1, **windows.attrs)
@@ -71,9 +104,8 @@ def _mean_of_whole_windows(scope: Scope, x: Value, windows: Windows) -> Value:
 def _average(scope: Scope, x: Value, windows: Windows, exclusive: bool) -> Value:
     """Without `exclusive`, Paddle 2 counts padding, but no more of it at the end than at the start."""
     before, after = windows.pads
-    padding, known = windows.native_padding(), fixed_pads(windows.pads)
-    stays_in_padding = known and all(end <= start for start, end in zip(known, known[len(before) :], strict=False))
-    if not exclusive and (stays_in_padding or not scope.follows(releases.AVERAGE_SKIPS_OVERHANG)):
+    padding = windows.native_padding()
+    if not exclusive and (windows.stay_in_padding(x) or not scope.follows(releases.AVERAGE_SKIPS_OVERHANG)):
         return _mean_of_whole_windows(scope, x, windows)
     if padding and (exclusive or all(start == 0 for start in before)):
         return scope.AveragePool(x, **windows.attrs, **padding)

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fluid import releases
+from fluid_onnx.makers.adaptive_pooling import Spans, windows_with_zeros
 from fluid_onnx.makers.common import in_channels_first, is_channels_last
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
@@ -209,17 +210,32 @@ def interp_antialias_op(operator: Operator, scope: Scope) -> Value:
     def resize(x: Value) -> Value:
         resizing = _read(operator, scope, x)
         resizing.lone_place_is_first = False
-        ratios = _ratios(scope, scope.dims(x)[2:], resizing, x.dtype)
+        ratios = _ratios(scope, scope.dims(x)[2:], resizing, np.promote_types(x.dtype, np.float32))
         for axis, (size, ratio) in enumerate(zip(resizing.sizes, ratios, strict=True), 2):
-            centres = (scope.cast(scope.range(0, size), x.dtype) + 0.5) * ratio
-            sources = scope.unsqueeze(scope.cast(scope.range(0, scope.dim(x, axis)), x.dtype) + 0.5, [1])
-            distance = scope.Abs(sources - centres) / scope.maximum(ratio, 1)
-            weights = scope.Relu(1 - distance)
-            if resizing.method == "cubic":
-                far = _cubic_far(scope.minimum(distance, 2), -0.5)
-                weights = scope.Where(distance < 1, _cubic_near(distance, -0.5), far)
-            weights = weights / scope.reduce("ReduceSum", weights, [0], True)
-            x = scope.move_axis(scope.MatMul(scope.move_axis(x, axis, -1), weights), -1, axis)
+            x = _filter_axis(scope, x, axis, size, ratio, resizing.method)
         return x
 
     return in_channels_first(scope, scope.input(operator, "X"), operator.attr("data_format"), resize)
+
+
+def _filter_axis(scope: Scope, x: Value, axis: int, size: Size, ratio: Value, method: str) -> Value:
+    """Weigh the pixels around each new one. The filter widens by as much as the axis shrinks."""
+    stretch = scope.maximum(ratio, 1)
+    radius = stretch * (2 if method == "cubic" else 1)
+    centres = (scope.cast(scope.range(0, size), ratio.dtype) + 0.5) * ratio
+    starts = scope.maximum(scope.cast(centres - radius + 0.5, np.int64), 0)
+    ends = scope.minimum(scope.cast(centres + radius + 0.5, np.int64), scope.dim(x, axis))
+    longest = scope.sizes(scope.cast(scope.Ceil(radius), np.int64))[0] * 2 + 1
+
+    places = scope.unsqueeze(starts, [1]) + scope.range(0, longest)
+    distance = scope.Abs(scope.cast(places, ratio.dtype) + 0.5 - scope.unsqueeze(centres, [1])) / stretch
+    if method == "cubic":
+        far = _cubic_far(scope.minimum(distance, 2), -0.5)
+        weights = scope.Where(distance < 1, _cubic_near(distance, -0.5), far)
+    else:
+        weights = scope.Relu(1 - distance)
+    weights = scope.Where(places < scope.unsqueeze(ends, [1]), weights, 0)
+    weights = weights / scope.reduce("ReduceSum", weights, [1], True)
+    weights = scope.unsqueeze(scope.cast(weights, x.dtype), range(2, x.rank - axis + 1))
+    pixels = windows_with_zeros(scope, x, axis, Spans(starts, ends, longest))
+    return scope.reduce("ReduceSum", pixels * weights, [axis + 1])

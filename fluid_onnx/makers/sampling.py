@@ -3,11 +3,20 @@
 from __future__ import annotations
 
 import itertools
+from typing import NamedTuple
 
 import numpy as np
 
 from fluid import releases
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
+
+
+class _Tap(NamedTuple):
+    """One neighbour of each point, along one axis."""
+
+    place: Value
+    weight: Value
+    is_inside: Value
 
 
 @register("affine_grid")
@@ -26,7 +35,9 @@ def affine_grid_op(operator: Operator, scope: Scope) -> Value:
     return scope.reshape(scope.MatMul(points, scope.move_axis(theta, 1, 2)), [scope.dim(theta, 0), *sizes, count])
 
 
-@register("grid_sampler", limits="nearest in 3-D follows Paddle 3.2: earlier CPU kernels give zeros")
+@register(
+    "grid_sampler", limits="samples the nearest voxel also where a bug in CPU kernels before Paddle 3.2 gives zeros"
+)
 def grid_sampler_op(operator: Operator, scope: Scope) -> Value:
     x, grid = scope.inputs(operator, "X", "Grid")
     mode, padding = operator.attr("mode", "bilinear"), operator.attr("padding_mode", "zeros")
@@ -43,12 +54,16 @@ def grid_sampler_op(operator: Operator, scope: Scope) -> Value:
         places = _places(scope, scope.Gather(points, len(sizes) - 1 - axis, axis=2), size, padding, corners)
         taps.append([_tap(scope, *pair, size) for pair in _neighbours(scope, places, mode)])
     pixels = scope.reshape(scope.move_axis(x, 1, -1), [scope.product([batch, *sizes]), channels])
+    pixels = scope.pad(pixels, [0, 0], [1, 0])  # a last row of zeros, for all that lies outside
     terms = []
     for corner in itertools.product(*taps):
         rows, weights = scope.unsqueeze(scope.range(0, batch), [1]), scope.constant(1, x.dtype)
-        for size, (indices, shares) in zip(sizes, corner, strict=True):
-            rows, weights = rows * size + indices, weights * shares
-        terms.append(scope.Gather(pixels, rows) * scope.unsqueeze(weights, [2]))
+        is_inside = scope.constant(True)
+        for size, tap in zip(sizes, corner, strict=True):
+            rows = rows * size + tap.place
+            weights *= tap.weight
+            is_inside &= tap.is_inside
+        terms.append(scope.Gather(pixels, scope.Where(is_inside, rows, -1)) * scope.unsqueeze(weights, [2]))
     return scope.reshape(scope.move_axis(sum(terms[1:], terms[0]), 2, 1), [batch, channels, *wanted])
 
 
@@ -73,6 +88,6 @@ def _neighbours(scope: Scope, places: Value, mode: str) -> list[tuple[Value, Val
     return [(below, below + 1 - places), (below + 1, places - below)]
 
 
-def _tap(scope: Scope, places: Value, weights: Value, size: Size) -> tuple[Value, Value]:
-    inside = scope.clip(places, 0, scope.cast(size - 1, places.dtype))
-    return scope.cast(inside, np.int64), weights * scope.cast(scope.Equal(inside, places), places.dtype)
+def _tap(scope: Scope, places: Value, weights: Value, size: Size) -> _Tap:
+    is_inside = (places > -1) & (places < scope.cast(size, places.dtype))
+    return _Tap(scope.cast(places, np.int64), weights, is_inside)

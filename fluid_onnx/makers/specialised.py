@@ -75,5 +75,7 @@ def gumbel_softmax_op(operator: Operator, scope: Scope) -> Value:
     soft = softmax(scope, (x + noise) / operator.attr("temperature"), axis)
     if not operator.attr("hard"):
         return soft
+    after = [int(each == axis % x.rank) for each in range(x.rank)]
+    padded = scope.pad(soft, [0] * x.rank, after)  # ArgMax stops on an empty axis
     places = scope.unsqueeze(scope.range(0, scope.dim(x, axis)), range(1, x.rank - axis % x.rank))
-    return scope.cast(scope.Equal(scope.ArgMax(soft, axis=axis), places), x.dtype)
+    return scope.cast(scope.Equal(scope.ArgMax(padded, axis=axis), places), x.dtype)

@@ -17,6 +17,11 @@ def is_same_padding(operator: Operator) -> bool:
     return bool(operator.attr("padding_algorithm", "EXPLICIT") == "SAME")
 
 
+def require_pixels(x: Value) -> None:
+    if 0 in x.dims[1:]:
+        raise UnsupportedError("its input has no pixels or no channels, which ONNX's windows cannot take")
+
+
 def window_pads(operator: Operator, scope: Scope, x: Value, kernel: Sequence[Size], strides: Sequence[int]) -> Pads:
     """The padding of a channels-first `x`. Only SAME, with a stride, on a dynamic size, is left to the run."""
     saved, count = operator.attr("paddings"), len(kernel)
@@ -53,6 +58,22 @@ def with_overhang(scope: Scope, x: Value, pads: Pads, reaches: Sequence[Size], s
         # An input that is shorter still stays too short: Paddle stops there, or gives no window.
         grown[axis] = after[axis] + scope.minimum(scope.maximum(least_size - scope.dim(x, 2 + axis), 0), stride - 1)
     return before, grown
+
+
+def has_no_window(x: Value, pads: Pads, reaches: Sequence[Size]) -> bool:
+    """Whether some axis is known to be too short for even one."""
+    for size, before, after, reach in zip(x.dims[2:], *pads, reaches, strict=True):
+        if isinstance(size, int) and isinstance(spare := size + before + after - reach, int) and spare < 0:
+            return True
+    return False
+
+
+def window_counts(scope: Scope, x: Value, pads: Pads, reaches: Sequence[Size], strides: Sequence[int]) -> list[Size]:
+    axes = zip(scope.dims(x)[2:], *pads, reaches, strides, strict=True)
+    return [
+        scope.maximum(size + (before + after + stride - reach), 0) // stride
+        for size, before, after, reach, stride in axes
+    ]
 
 
 def fixed_pads(pads: Pads) -> list[int] | None:

@@ -34,7 +34,9 @@ def _arguments(operator: Operator, scope: Scope) -> tuple[Value, Value, Value, i
     return x, regions, images, height, width, scale
 
 
-@register("roi_align", limits="an aligned region without area is finite, where Paddle's CPU kernel can give NaN")
+@register(
+    "roi_align", limits="gives 0 for an aligned region without area, where a bug in Paddle's CPU kernel divides 0 by 0"
+)
 def roi_align_op(operator: Operator, scope: Scope) -> Ragged:
     x, regions, images, height, width, scale = _arguments(operator, scope)
     samples, is_aligned = max(operator.attr("sampling_ratio"), 0), operator.attr("aligned")
@@ -97,6 +99,7 @@ def _averaged(scope: Scope, window: Value, span: _Span, bins: int, samples: int)
     within = (scope.cast(scope.range(0, scope.cast(count, INT64)), dtype) + 0.5) / count
     places = scope.unsqueeze(span.start + step * (seq.column(scope, within) + np.arange(bins)), [1])
     shares = scope.cast(~((places < -1) | (places > span.limit)), dtype) / count
+    shares = shares if samples else shares * scope.cast(step > 0, dtype)  # a bin without extent takes no sample
     places = scope.Relu(scope.Min(places, span.limit - 1)) - span.first
     pixels = seq.column(scope, scope.cast(seq.indices(scope, scope.dim(window, 2)), dtype))
     return scope.MatMul(window, scope.reduce("ReduceSum", scope.Relu(1 - scope.Abs(places - pixels)) * shares, [0]))

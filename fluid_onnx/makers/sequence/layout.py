@@ -132,10 +132,13 @@ def sequence_scatter_op(operator: Operator, scope: Scope) -> Ragged:
 
 @register("sequence_mask")
 def sequence_mask_op(operator: Operator, scope: Scope) -> Ragged:
-    lengths = scope.cast(scope.input(operator, "X"), INT64)
+    given = scope.input(operator, "X")
+    lengths = scope.cast(given, INT64)
     (length,) = scope.size_list(operator, "maxlen", "MaxLenTensor")
     if isinstance(length, int) and length < 0:
         length = longest_of(scope, flat(scope, lengths))
+    if given.dtype.kind == "f":  # a length of 1.5 covers the places 0 and 1
+        lengths = scope.cast(scope.Ceil(given), INT64)
     mask = indices(scope, length) < scope.unsqueeze(lengths, [-1])
     return Ragged(scope.cast(mask, scope.dtype(operator, "out_dtype")), ())
 
