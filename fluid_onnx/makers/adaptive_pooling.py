@@ -20,8 +20,8 @@ class Spans(NamedTuple):
 
 
 def lowest(x: Value) -> float:
-    """What Paddle's max pooling gives for an empty window."""
-    return float(np.finfo(np.float16 if x.dtype == np.float16 else np.float32).min)
+    """What Paddle's max pooling gives for an empty window: the lowest float32, in the type of `x`."""
+    return -math.inf if x.dtype == np.float16 else float(np.finfo(np.float32).min)
 
 
 def even_spans(scope: Scope, size: Size, count: Size) -> Spans:

@@ -97,13 +97,30 @@ def unfold_op(operator: Operator, scope: Scope) -> Value:
 
 @register("fold")
 def fold_op(operator: Operator, scope: Scope) -> Value:
-    """Each place in the kernel is a channel, which a transposed convolution moves there and adds up."""
+    """Each pixel gathers what the patches hold for it, and adds that up: along one axis and then the other."""
     x, (kernel, strides, dilations, before, after) = scope.input(operator, "X"), _patch_attributes(operator)
-    sizes, area = operator.attr("output_sizes"), kernel[0] * kernel[1]
-    room = [sizes[i] + before[i] + after[i] - dilations[i] * (kernel[i] - 1) - 1 for i in (0, 1)]
-    columns = scope.reshape(x, [-1, area, *(room[i] // strides[i] + 1 for i in (0, 1))])
-    placements = np.eye(area).reshape(area, 1, *kernel)
-    extra = [room[i] % strides[i] for i in (0, 1)]
-    attrs = {"strides": strides, "dilations": dilations, "pads": before + after, "output_padding": extra}
-    image = scope.ConvTranspose(columns, placements, kernel_shape=kernel, **attrs)
-    return scope.reshape(image, [scope.dim(x, 0), scope.dim(x, 1) // area, *sizes])
+    sizes = operator.attr("output_sizes")
+    batch, channels = scope.dim(x, 0), scope.dim(x, 1) // (kernel[0] * kernel[1])
+    places = []  # for each axis, where in the image each pair of a tap and a patch lies
+    for axis in (0, 1):
+        room = sizes[axis] + before[axis] + after[axis] - dilations[axis] * (kernel[axis] - 1) - 1
+        starts = np.arange(int(room / strides[axis]) + 1) * strides[axis] - before[axis]
+        places.append(np.arange(kernel[axis]).reshape(-1, 1) * dilations[axis] + starts)
+    patches = scope.reshape(x, [batch, channels, *kernel, places[0].shape[1], places[1].shape[1]])
+    image = scope.reshape(
+        scope.transpose(patches, [0, 1, 2, 4, 3, 5]), [batch, channels, places[0].size, places[1].size]
+    )
+    image = pad_spatial(scope, image, ([0, 0], [1, 1]))
+    for axis in (0, 1):
+        terms = scope.Gather(image, _sources(places[axis].reshape(-1), sizes[axis]), axis=2 + axis)
+        image = scope.reduce("ReduceSum", terms, [2 + axis])
+    return image
+
+
+def _sources(places: np.ndarray, size: int) -> np.ndarray:
+    """A column for each pixel, of the entries that lie on it. A short one is filled up with the entry after the last."""
+    entries = [np.flatnonzero(places == pixel) for pixel in range(size)]
+    table = np.full((max([1, *map(len, entries)]), size), len(places), np.int64)
+    for pixel, found in enumerate(entries):
+        table[: len(found), pixel] = found
+    return table

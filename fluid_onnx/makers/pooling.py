@@ -188,6 +188,8 @@ def unpool_op(operator: Operator, scope: Scope) -> Value:
     x, places = scope.inputs(operator, "X", "Indices")
     kernel, strides, pads = (operator.attr(name) for name in ("ksize", "strides", "paddings"))
     leading, sizes = scope.dims(x)[:2], scope.size_list(operator, "output_size")[2 - x.rank :]
+    if 0 in sizes and scope.program.format == "pir":  # in protobuf, 0 is the default and means "work it out"
+        return scope.full(leading + sizes, 0, x.dtype)
     if not sizes or any(isinstance(size, int) and size <= 0 for size in sizes):
         sizes = [(n - 1) * s - 2 * p + k for n, k, s, p in zip(scope.dims(x)[2:], kernel, strides, pads, strict=True)]
     flat = [*leading, scope.product(scope.dims(x)[2:])]

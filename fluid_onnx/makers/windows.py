@@ -55,8 +55,8 @@ def with_overhang(scope: Scope, x: Value, pads: Pads, reaches: Sequence[Size], s
         least_size = reach - before[axis] - after[axis]
         if stride == 1 or (isinstance(least_size, int) and least_size <= 1):
             continue
-        # An input that is shorter still stays too short: Paddle stops there, or gives no window.
-        grown[axis] = after[axis] + scope.minimum(scope.maximum(least_size - scope.dim(x, 2 + axis), 0), stride - 1)
+        missing = scope.maximum(least_size - scope.dim(x, 2 + axis), 0)
+        grown[axis] = after[axis] + missing % stride  # what is a whole stride too short stays so, and has no window
     return before, grown
 
 

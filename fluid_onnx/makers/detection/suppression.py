@@ -15,7 +15,7 @@ from fluid_onnx.graph.values import FLOAT32, INT64
 from fluid_onnx.makers.detection import geometry
 from fluid_onnx.makers.detection.batches import order_of
 from fluid_onnx.makers.sequence import offsets as seq
-from fluid_onnx.ops import Scope, Value
+from fluid_onnx.ops import Scope, Size, Value
 
 
 @dataclass(frozen=True)
@@ -28,17 +28,22 @@ class Candidates:
     threshold: float = -np.inf
     limit: int = -1
 
+    def _divisor(self, axis: int) -> Size:
+        """A size of the scores. If it is 0 there are no places to divide, but onnxruntime would stop all the same."""
+        size: Size = self.scope.maximum(self.scope.dim(self.scores, axis), 1)
+        return size
+
     def groups(self, places: Value) -> Value:
-        return places // self.scope.dim(self.scores, 2)
+        return places // self._divisor(2)
 
     def images(self, places: Value) -> Value:
-        return self.groups(places) // self.scope.dim(self.scores, 1)
+        return self.groups(places) // self._divisor(1)
 
     def classes(self, places: Value) -> Value:
-        return self.groups(places) % self.scope.dim(self.scores, 1)
+        return self.groups(places) % self._divisor(1)
 
     def positions(self, places: Value) -> Value:
-        return places % self.scope.dim(self.scores, 2)
+        return places % self._divisor(2)
 
     def box_rows(self, places: Value) -> Value:
         return self.images(places) * self.scope.dim(self.scores, 2) + self.positions(places)
@@ -57,7 +62,7 @@ class Candidates:
         stretches = scope.reshape(self.scores, [scope.product([batch, count]), length])
         held = seq.where(scope, scope.reduce("ReduceMax", stretches, [1]) > self.threshold)
         places = seq.where(scope, seq.flat(scope, scope.Gather(stretches, held) > self.threshold))
-        places = self.within_limit(scope.Gather(held, places // length) * length + places % length)
+        places = self.within_limit(scope.Gather(held, places // self._divisor(1)) * length + places % self._divisor(1))
         places = scope.Gather(places, seq.ranked(scope, self.scores_at(places))[1])
         return scope.Gather(places, order_of(scope, self.groups(places)))
 

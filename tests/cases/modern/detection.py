@@ -53,6 +53,11 @@ def nms_of_boxes_by_class(b, s, n):
     return each_variant(b, s, n)
 
 
+@case(b=boxes((2, 6), (2, 0)), s=scores((2, 3, 6), (2, 3, 0)), only="3")
+def nms_of_no_boxes(b, s):
+    return [*multiclass_nms(b, s), *ops.matrix_nms(b, s, 0.1, 0.2, 4, 4, return_index=True)]
+
+
 @case(b=floats(1, 5, 8), s=scores((1, 2, 5)), refused="rotated")
 def nms_of_rotated_boxes(b, s):
     return multiclass_nms(b, s)

@@ -101,3 +101,22 @@ def fractional(x, volume):
         F.fractional_max_pool2d(x, 3, kernel_size=2, random_u=0.7),
         F.fractional_max_pool3d(volume, (3, 4, 2), random_u=0.5),
     ]
+
+
+@case(x=floats((2, 1), 2, (2, 7), (7, 3), low=0.1))
+def window_longer_than_the_input(x):
+    windows = [{"padding": padding, "ceil_mode": ceil} for padding in (0, [0, 1, 1, 0], 1) for ceil in (False, True)]
+    return [
+        *(F.max_pool2d(x, [4, 5], 3, **window) for window in windows),
+        *(F.avg_pool2d(x, [4, 5], 3, exclusive=each, **window) for window in windows for each in (True, False)),
+    ]
+
+
+@case(x=floats((2, 1), 2, (2, 7), (7, 3), low=0.1), only="3")
+def norm_of_a_window_longer_than_the_input(x):
+    return [F.lp_pool2d(x, 2, [4, 5], 3, padding, ceil) for padding in (0, 1) for ceil in (False, True)]
+
+
+@case(x=given([[[[1, 2, 3, 4, float("-inf")], [2, 3, 4, 5, 6], [float("nan"), 1, 0, 1, 2]]]], shape=[1, 1, -1, -1]))
+def infinity_stays_in_its_window(x):
+    return F.adaptive_avg_pool2d(x, [2, 3]), F.fold(x.reshape([1, 3, 5]), [3, 5], [3, 1])
