@@ -188,6 +188,8 @@ class OpsetBuilder(SizeBuilder):
 
     def expand(self, x: Value, sizes: Sequence[Size]) -> Value:
         """Broadcast `x` to at least these sizes."""
+        emptied = [axis for axis in range(-min(x.rank, len(sizes)), 0) if sizes[axis] == 0 and x.dims[axis] != 0]
+        x = self.slice(x, emptied, [0] * len(emptied), [0] * len(emptied))  # onnxruntime drops an Expand from 1 to 0
         old = (None,) * (len(sizes) - x.rank) + x.dims[max(x.rank - len(sizes), 0) :]
         dims = [size.symbol if isinstance(size, Value) else size for size in sizes]
         needed = [1 if d is not None and d == was else size for size, d, was in zip(sizes, dims, old, strict=True)]
