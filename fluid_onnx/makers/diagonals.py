@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.makers.common import as_scalar_of_release
+from fluid_onnx.makers.reductions import total
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
 
@@ -91,7 +92,8 @@ def diagonal_op(operator: Operator, scope: Scope) -> Value:
 
 @register("trace")
 def trace_op(operator: Operator, scope: Scope) -> Value:
-    return as_scalar_of_release(operator, scope, scope.reduce("ReduceSum", diagonal_op(operator, scope), [-1]))
+    diagonals = diagonal_op(operator, scope)
+    return as_scalar_of_release(operator, scope, total(scope, diagonals, [diagonals.rank - 1]))
 
 
 @register("fill_diagonal_tensor")

@@ -5,6 +5,7 @@ from __future__ import annotations
 from functools import reduce
 
 from fluid_onnx.makers.common import as_scalar_of_release
+from fluid_onnx.makers.reductions import total
 from fluid_onnx.ops import Operator, Scope, Value, register
 
 
@@ -58,7 +59,7 @@ def mv_op(operator: Operator, scope: Scope) -> Value:
 def dot_op(operator: Operator, scope: Scope) -> Value:
     x, y = scope.inputs(operator, "X", "Y")
     declared = scope.declared(operator, "Out").shape
-    return scope.reduce("ReduceSum", x * y, [-1], keepdims=declared is not None and len(declared) == x.rank)
+    return total(scope, x * y, [x.rank - 1], keep=declared is not None and len(declared) == x.rank)
 
 
 @register("addmm", "baddbmm")

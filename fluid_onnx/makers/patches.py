@@ -118,7 +118,7 @@ def fold_op(operator: Operator, scope: Scope) -> Value:
 
 
 def _sources(places: np.ndarray, size: int) -> np.ndarray:
-    """A column for each pixel, of the entries that lie on it. A short one is filled up with the entry after the last."""
+    """A column for each pixel, of the entries that lie on it. The entry after the last fills up a short one."""
     entries = [np.flatnonzero(places == pixel) for pixel in range(size)]
     table = np.full((max([1, *map(len, entries)]), size), len(places), np.int64)
     for pixel, found in enumerate(entries):

@@ -63,7 +63,8 @@ def grid_sampler_op(operator: Operator, scope: Scope) -> Value:
             rows = rows * size + tap.place
             weights *= tap.weight
             is_inside &= tap.is_inside
-        terms.append(scope.Gather(pixels, scope.Where(is_inside, rows, -1)) * scope.unsqueeze(weights, [2]))
+        picked = scope.Gather(pixels, scope.Where(is_inside, rows, -1))
+        terms.append(picked if mode == "nearest" else picked * scope.unsqueeze(weights, [2]))
     return scope.reshape(scope.move_axis(sum(terms[1:], terms[0]), 2, 1), [batch, channels, *wanted])
 
 

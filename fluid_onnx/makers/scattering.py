@@ -32,7 +32,7 @@ def add_at(scope: Scope, x: Value, coordinates: list[Value], updates: Value) -> 
     sizes, depth = scope.dims(x), len(coordinates)
     flat = coordinates[0]
     for coordinate, size in zip(coordinates[1:], sizes[1:], strict=False):
-        flat = flat * scope.scalar(size) + coordinate % scope.scalar(size)
+        flat = flat * scope.scalar(size) + coordinate % scope.scalar(scope.maximum(size, 1))
     count = scope.numel(flat)
     rows = scope.reshape(x, [scope.product(sizes[:depth]), *sizes[depth:]])
     added = add_along(scope, rows, scope.reshape(flat, [count]), scope.reshape(updates, [count, *sizes[depth:]]))

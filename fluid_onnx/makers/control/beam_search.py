@@ -115,4 +115,4 @@ def gather_tree_op(operator: Operator, scope: Scope) -> Value:
         return Step([scope.GatherElements(scope.Gather(parents, index), carried[0], axis=1)], carried)
 
     beams = scope.loop(back, [scope.expand(indices(scope, beam), [batch, beam])], count=steps)[1]
-    return scope.GatherElements(ids, scope.flip(beams, [0]), axis=2)
+    return scope.GatherElements(ids, scope.reshape(scope.flip(beams, [0]), [steps, batch, beam]), axis=2)

@@ -28,7 +28,7 @@ CALLS = [
     call("linspace", number(-9, 9), number(-9, 9), index(low=1, high=9, dtype="int32")),
     call("logspace", 0, each(3, -2.5), each(1, 4), each(10.0, 2), USUAL_DTYPES),
     call("tril_indices triu_indices", each(3, 0), each(None, 5), each(0, 2, -9)),
-    call("assign clone to_tensor asarray", each(MATRIX, tensor()), dtypes=ALL),
+    call("assign clone to_tensor as_tensor asarray", each(MATRIX, tensor()), dtypes=ALL),
     call("assign to_tensor", each([1.5, 2.0], [[2**40]], [True], 3)),
     call("cast", edges(low=0, high=120), DTYPES),
     call("cast", edges(), each("bool", "float32", "float64")),

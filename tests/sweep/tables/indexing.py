@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from tests.sweep import ALL, INTEGERS, call, each, exact, index, mask, tensor
+from tests.sweep import ALL, INTEGERS, PaddleBug, call, each, exact, index, mask, tensor
 from tests.sweep.tables._bugs import NAN_IN_MAXIMUM
 
 VECTOR, MATRIX = tensor("n"), tensor("n", "m")
@@ -27,6 +27,8 @@ KEYS = each(
     (index(high="n+1"),),
 )
 
+EMPTY_GATHER = PaddleBug("gather along a later axis gives an empty result the wrong shape", lambda run: run.is_empty)
+
 
 def read(_, x, key):
     return x[key]
@@ -43,7 +45,6 @@ CALLS = [
     call("slice", MATRIX, [0], index(1, low=-5, high=5), index(1, low=-5, high=5), dtypes=FEW),
     call("slice", CUBE, KEYS, via=read, dtypes=FEW),
     call("strided_slice", MATRIX, [1], each([0], [-1], [9], [-9]), each([9], [-1], [-9]), each([2], [-1])),
-    call("narrow", tensor(3, "n", 4), each(0, -1), each(0, 1), each(1, 0), dtypes=FEW),
     call("crop", tensor("n+2", "m+2"), each([2, 1], [-1, 1], exact([1, 1], "int32")), each(None, [0, 1])),
     call("slice_scatter", tensor("n", 5), tensor("n", 2), [1], [1], each([4], [9]), [2]),
     call("slice_scatter", CUBE, KEYS, each(2, tensor()), via=write, dtypes=FEW),
@@ -53,14 +54,21 @@ CALLS = [
     call("diagonal_scatter", tensor("n", "m", "n+1"), tensor("m", "n"), each(0, 1), 0, each(2, -1), dtypes=FEW),
     call("diagonal_scatter", tensor(3, 4), tensor(2), each(2, -1), dtypes=FEW),
     call("gather", TABLE, each(ROWS, ROWS_FROM_EITHER_END, index(high="n+1"), index("k", 1, high="n+1")), dtypes=ALL),
-    call("gather index_select", tensor("m", "n+1"), each(ROWS, ROWS_FROM_EITHER_END), each(1, -1)),
+    call("gather", tensor("m", "n+1"), each(ROWS, ROWS_FROM_EITHER_END), each(1, -1), bugs=[EMPTY_GATHER]),
+    call("index_select", tensor("m", "n+1"), each(ROWS, ROWS_FROM_EITHER_END), each(1, -1)),
     call(
         "gather_nd", tensor("n+1", "n+1", 2), each(*(index("k", depth, low="-n-1", high="n+1") for depth in (1, 2, 0)))
     ),
     call("gather_nd", tensor("n+1", "n+1"), index(2, high="n+1", dtype="int32"), dtypes=FEW),
     call("take", MATRIX, index("k", 2, low="-n*m", high="n*m")),
     call("take", MATRIX, index("k", low=-30, high=30), each("wrap", "clip"), dtypes=FEW),
-    call("take_along_axis", TABLE, each(PLACES, index("k", 1, low="-n-1", high="n+1")), each(0, -2), EITHER),
+    call(
+        "take_along_axis",
+        tensor("n+1", "m+1"),
+        each(PLACES, index("k", 1, low="-n-1", high="n+1")),
+        each(0, -2),
+        EITHER,
+    ),
     call("index_sample", tensor("m", "n+1"), index("m", "k", high="n+1")),
     call("multiplex", [MATRIX, MATRIX], index("n", 1, high=2, dtype="int32")),
     call("masked_select", MATRIX, each(mask("n", "m"), mask("m"), mask())),

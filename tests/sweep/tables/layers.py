@@ -56,6 +56,8 @@ CALLS = [
         True,
         bugs=[PRODUCT_IN_FLOATS],
     ),
+    call("linalg.matmul", MATRIX, tensor("m", "k"), dtypes=FLOATS),
+    call("linalg.multi_dot", each([MATRIX, tensor("m", 2), tensor(2)], [tensor("m"), tensor("m")]), dtypes=FLOATS),
     call("mm", MATRIX, tensor("m", "k")),
     call("bmm", BATCH, tensor("b", "m", "k")),
     call("mv", MATRIX, tensor("m")),

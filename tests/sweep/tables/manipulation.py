@@ -48,4 +48,4 @@ CALLS = [
     call("linalg.diagonal", CUBE, dtypes=FEW),
 ]
 
-EXCLUDED = {"Paddle runs it only eagerly": "as_strided unfold view view_as"}
+EXCLUDED = {"Paddle runs it only eagerly": "as_strided narrow unfold view view_as"}
