@@ -233,7 +233,7 @@ RIGHT_EXPORTS = {
     "ties": lambda: (layer_of(ranks_ties), ROWS),
     "hooks": lambda: (with_hooks(), ROWS),
     "recurrent": lambda: (nn.LSTM(3, 4), [Spec([None, None, 3])]),
-    "one size only": lambda: (nn.Sequential(nn.Conv2D(1, 1, 32, 32), nn.Flatten()), [Spec([None, 1, None, None])]),
+    "few sizes": lambda: (paddle.vision.models.LeNet(), [Spec([None, 1, None, None])]),
     "nested": lambda: (layer_of(nested_inputs), [[Spec([2]), X[0, :2]], {"b": Spec([2]), "a": Spec([1])}, 3]),
 }
 
@@ -280,6 +280,19 @@ def test_inputs_that_cannot_be_made_up_can_be_given(out):
     for given, cause in (({"y": X}, "no input 'y'"), ({"x": X}, "must fit"), ({"x": X[0]}, "Net fails on them")):
         with pytest.raises(fluid_onnx.UsageError, match=cause):
             fluid_onnx.export(layer, out, specs, check_inputs=given)
+
+
+def test_the_layer_is_given_no_size_that_its_windows_overhang(out):
+    layer, widths = nn.Sequential(nn.Conv1D(1, 1, 33), nn.MaxPool1D(33), nn.Conv1D(1, 1, 2)), set()
+
+    @paddle.jit.not_to_static
+    def note_width(layer, inputs):
+        if paddle.in_dynamic_mode():
+            widths.add(inputs[0].shape[2])
+
+    layer[0].register_forward_pre_hook(note_width)
+    assert was_checked(fluid_onnx.export(layer, out, [Spec([None, 1, None])]))
+    assert widths == {224, 256}
 
 
 def test_made_up_inputs_cannot_hang_the_export(out, monkeypatch):

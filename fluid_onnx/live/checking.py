@@ -20,6 +20,7 @@ from fluid_onnx.live.runners import Runners
 from fluid_onnx.live.samples import Feed, Input, Shapes, Style
 from fluid_onnx.live.saving import Output, Place, Saved
 from fluid_onnx.live.state import Snapshot
+from fluid_onnx.live.windows import windows_fit
 from fluid_onnx.shapes import checked_shapes
 from fluid_onnx.validation.compare import Tolerance, compare_output
 
@@ -111,7 +112,11 @@ class _Check:
 
     def _try_sizes(self) -> None:
         taken = 0
+        is_choice = any(-1 in shape[1:] for _, shape in self._inputs.values())
         for shapes in samples.shape_choices(self._inputs):
+            if is_choice and not windows_fit(self._saved.program, shapes, self._runners.options):
+                self._give_up("the model takes none of the made-up sizes")
+                continue
             if not (self._try(shapes, "positive") or self._try(shapes, "ones")):
                 continue
             taken += 1

@@ -30,6 +30,7 @@ _RANKING = ("argsort", "kthvalue", "top_k", "top_k_v2", "topk")
 class Runners:
     def __init__(self, program: Program, options: Mapping[str, Any]) -> None:
         self._program = program
+        self.options = options
         self._trial = program.path.parent / "trial" / "model.onnx"
         self._processes = ExitStack()
         self.no_export_because = self._prepare_trial(options)

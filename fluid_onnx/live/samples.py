@@ -16,7 +16,7 @@ Shapes = dict[str, tuple[int, ...]]
 Style = Literal["positive", "signed", "ones"]
 
 # For a dynamic first axis, and for any other. Layers refuse many sizes, so these are tried in turn.
-_SIZES = ((2, 32), (3, 64), (1, 224), (1, 256), (2, 8), (3, 4), (1, 32), (1, 8), (32, 32), (8, 8), (3, 3), (1, 1))
+_SIZES = ((2, 32), (3, 64), (1, 224), (1, 256), (2, 28), (2, 8), (3, 4), (1, 32), (32, 32), (8, 8), (3, 3), (1, 1))
 _MOST_ELEMENTS = 2**22  # of an input with dynamic sizes
 
 

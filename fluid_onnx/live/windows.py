@@ -1,0 +1,41 @@
+"""Tells whether sizes are large enough for a program's convolutions and pooling.
+
+Where a window does not fit its input, Paddle corrupts memory instead of raising. So the layer, which runs in the
+user's own process, is given only sizes that have been followed through the program first.
+"""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+from fluid.program import Program
+from fluid_onnx.conversion import plan
+from fluid_onnx.converter import build_at_lowest_opset, refuse_unsupported
+from fluid_onnx.errors import FluidOnnxError
+from fluid_onnx.graph.values import Value
+from fluid_onnx.live.samples import Shapes
+from fluid_onnx.options import DEFAULT_OPSET
+from fluid_onnx.plugins import plugged_in, register_custom_ops
+
+_WINDOWED = re.compile("conv|pool|fold")
+
+
+def windows_fit(program: Program, shapes: Shapes, options: Mapping[str, Any]) -> bool:
+    windowed = [operator for operator in program.block.walk() if _WINDOWED.search(operator.type)]
+    if not windowed:
+        return True
+    try:
+        with plugged_in(options.get("plugins", ())):
+            register_custom_ops(options.get("custom_ops") or {}, program)
+            cut = plan(program, outputs=options.get("outputs"))
+            refuse_unsupported(cut)
+            scope = build_at_lowest_opset(
+                program, cut, DEFAULT_OPSET, {name: shapes[name] for name in cut.inputs}
+            ).scope
+    except FluidOnnxError:
+        return False
+    results = (scope.variables.get(name) for operator in windowed for name in operator.output_names())
+    sizes = (size for result in results if isinstance(result, Value) for size in result.shape or ())
+    return all(size > 0 for size in sizes if isinstance(size, int))
