@@ -10,6 +10,8 @@ import numpy as np
 from fluid_onnx.makers.windows import require_pixels
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
+FEATURE_SEARCH_DEPTH = 12  # nodes
+
 
 class Spans(NamedTuple):
     """The windows along one axis."""
@@ -61,15 +63,34 @@ def _pool_axis(scope: Scope, x: Value, axis: int, count: Size, kind: str) -> Val
     spans = even_spans(scope, scope.dim(x, axis), count)
     if kind == "max":
         return scope.reduce("ReduceMax", scope.Gather(x, _members(scope, spans), axis=axis), [axis + 1])
+    if _is_feature_map(x):
+        return _mean_by_matrix(scope, x, axis, spans)
     lengths = scope.unsqueeze(scope.cast(spans.ends - spans.starts, x.dtype), range(1, x.rank - axis))
     return scope.reduce("ReduceSum", windows_with_zeros(scope, x, axis, spans), [axis + 1]) / lengths
 
 
-def windows_with_zeros(scope: Scope, x: Value, axis: int, spans: Spans) -> Value:
-    """`axis` becomes two: the windows, and what each holds. Zeros fill up a short one.
+def _is_feature_map(x: Value) -> bool:
+    """Whether a convolution gave it, a few steps back. It then holds no mask of -inf, and no NaN for missing data."""
+    for _ in range(FEATURE_SEARCH_DEPTH):
+        step = x.made_by(
+            "Add", "BatchNormalization", "Clip", "HardSwish", "MatMul", "MaxPool", "Mul", "Relu", "Transpose"
+        )
+        if step is None:
+            break
+        x = step.input(0)
+    return x.made_by("Conv") is not None
 
-    A matrix of weights would be shorter to write, but one infinity or NaN would spoil every window.
-    """
+
+def _mean_by_matrix(scope: Scope, x: Value, axis: int, spans: Spans) -> Value:
+    """Faster than gathering, but one infinity or NaN would spoil every window."""
+    places = scope.unsqueeze(scope.range(0, scope.dim(x, axis)), [1])
+    inside = scope.cast((places >= spans.starts) & (places < spans.ends), x.dtype)
+    weights = inside / scope.cast(spans.ends - spans.starts, x.dtype)
+    return scope.move_axis(scope.MatMul(scope.move_axis(x, axis, -1), weights), -1, axis)
+
+
+def windows_with_zeros(scope: Scope, x: Value, axis: int, spans: Spans) -> Value:
+    """`axis` becomes two: the windows, and what each holds. Zeros fill up a short one."""
     places = scope.unsqueeze(spans.starts, [1]) + scope.range(0, spans.longest)
     padded = scope.pad(x, [0] * x.rank, [int(each == axis) for each in range(x.rank)])
     return scope.Gather(padded, scope.Where(places < scope.unsqueeze(spans.ends, [1]), places, -1), axis=axis)

@@ -79,3 +79,27 @@ def binary_and_regression_losses(x, chance, label):
 @case(x=floats((2, 3), 4, low=-6, high=6), label=floats((2, 3), 4, low=0, high=1))
 def weighted_soft_labels(x, label):
     return F.binary_cross_entropy_with_logits(x, label, reduction="none", pos_weight=weight(4, low=0.2, high=5))
+
+
+@case(
+    logits=floats((7, 5), 4, 5),
+    labels=given([[1, 1, 2], [3, 4, -1], [2, 2, 2], [0, 0, 0]], dtype="int32"),
+    steps=given([7, 4, 5, 3], [5, 2, 4, 1]),
+    lengths=given([3, 2, 3, 0]),
+)
+def connectionist_loss(logits, labels, steps, lengths):
+    return F.ctc_loss(logits, labels, steps, lengths, reduction="none")
+
+
+@case(
+    x=floats(3, 4),
+    label=given([[0], [4], [2]]),
+    path=given([[0, 1, -1], [2, 3, 4], [4, -1, -1]]),
+    code=ints(3, 3, high=2),
+)
+def hierarchical_loss(x, label, path, code):
+    return [
+        F.hsigmoid_loss(x, label, 5, weight(4, 4), weight(4, 1)),
+        F.hsigmoid_loss(x, label, 8, weight(7, 4)),
+        F.hsigmoid_loss(x, label, 5, weight(5, 4), weight(5, 1), path, code),
+    ]

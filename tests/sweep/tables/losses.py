@@ -15,6 +15,7 @@ LOGITS = tensor("n", 4, low=-60, high=60)
 CHANCES = tensor("n", 4, low=0, high=1, plain=True)
 WEIGHTS = tensor(4, low=0, plain=True)
 LABELS = index("n", high=4)
+TRANSCRIPTS, STEPS = index("n", "k+1", low=1, high=4, dtype="int32"), index("n", low=1, high="t+2")
 SIGNS = tensor("n", "m", plain=True, then=lambda values: np.where(values < 0, -1, 1))
 REDUCTIONS = each("none", "mean", "sum")
 EITHER = each(False, True)
@@ -53,8 +54,10 @@ CALLS = [
     call("F.npair_loss", tensor(3, 4), tensor(3, 4), tensor(3, low=0, plain=True, then=np.round)),
     call("F.cosine_embedding_loss", SCORES, SCORES, index("n", low=-1, high=2), margin=0.2, reduction="none"),
     call("F.triplet_margin_loss F.triplet_margin_with_distance_loss", SCORES, SCORES, SCORES, swap=EITHER),
-    call("F.hsigmoid_loss", SCORES, LABELS, 4, tensor(3, 4)),
-    call("F.ctc_loss", tensor(5, 1, 4), exact([[1, 2]], "int32"), exact([5], "int64"), exact([2], "int64")),
+    call(
+        "F.hsigmoid_loss", tensor("n", 4, plain=True), LABELS, each(4, 5), tensor(4, 4, plain=True), each(None, WEIGHTS)
+    ),
+    call("F.ctc_loss", tensor("t+1", "n", 4, plain=True), TRANSCRIPTS, STEPS, index("n", high="k+2"), 0, "none"),
     call("F.rnnt_loss", tensor(1, 2, 3, 4), exact([[1, 2]], "int32"), exact([2], "int32"), exact([2], "int32")),
 ]
 
