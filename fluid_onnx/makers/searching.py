@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+import math
+
 import numpy as np
 
 from fluid_onnx.graph.opsets import TO_END, normal_axis
@@ -101,13 +103,18 @@ def bincount_op(operator: Operator, scope: Scope) -> Value:
     return add_along(scope, scope.full([length], 0, weights.dtype), x, weights)
 
 
+def _without_nan(scope: Scope, x: Value, stand_in: float) -> Value:
+    return x if is_whole(x) else scope.Where(scope.IsNaN(x), stand_in, x)
+
+
 @register("histogram", opset=16)
 def histogram_op(operator: Operator, scope: Scope) -> Value:
     x, weights = scope.reshape(scope.input(operator, "X"), [-1]), scope.optional(operator, "Weight")
     bins, density = operator.attr("bins"), operator.attr("density")
     low, high = (scope.constant(operator.attr(name), x.dtype) for name in ("min", "max"))
     if low is high:
-        low, high = scope.reduce("ReduceMin", x), scope.reduce("ReduceMax", x)
+        low = scope.reduce("ReduceMin", _without_nan(scope, x, math.inf))
+        high = scope.reduce("ReduceMax", _without_nan(scope, x, -math.inf))
         widening = scope.cast(scope.Equal(low, high), x.dtype)
         low, high = low - widening, high + widening
     is_inside = (x >= low) & (x <= high)
