@@ -11,7 +11,7 @@ from fluid_onnx.cli import startup
 from fluid_onnx.cli.ops import markdown
 from tests.converting import ROOT, command
 
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def importers(package, *modules):
