@@ -28,28 +28,33 @@ def count_pir_operators(file: BinaryIO) -> int:
 
 def count_desc_operators(file: BinaryIO) -> int:
     """At most the true number: counting stops at damage, which is left for the reader to report."""
-    blocks = _fields(file, _BLOCKS_FIELD, os.fstat(file.fileno()).st_size)
-    return sum(1 for block_end in blocks for _ in _fields(file, _OPERATORS_FIELD, block_end))
+    blocks = _fields(file, _BLOCKS_FIELD, 0, os.fstat(file.fileno()).st_size)
+    return sum(1 for block in blocks for _ in _fields(file, _OPERATORS_FIELD, *block))
 
 
-def _fields(file: BinaryIO, number: int, end: int) -> Iterator[int]:
-    """Stop at the start of each field with this number, in the message that runs to `end`, and yield its end."""
-    position = file.tell()
+def _fields(file: BinaryIO, number: int, position: int, end: int) -> Iterator[tuple[int, int]]:
+    """Where each field with this number starts and ends, in the message that runs from `position` to `end`."""
     while position < end:
         file.seek(position)
-        tag, value = _varint(file), _varint(file)
-        if tag is None or value is None or tag & 7 not in (_VARINT, _DELIMITED):
+        head = file.read(2 * _LONGEST_VARINT)
+        try:
+            tag, tag_end = _varint(head, 0)
+            value, head_end = _varint(head, tag_end)
+        except IndexError:
             return
-        position = file.tell() + (value if tag & 7 == _DELIMITED else 0)
+        if tag & 7 not in (_VARINT, _DELIMITED):
+            return
+        start = position + head_end
+        position = start + value if tag & 7 == _DELIMITED else start
         if tag == number << 3 | _DELIMITED and position <= end:
-            yield position
+            yield start, position
 
 
-def _varint(file: BinaryIO) -> int | None:
+def _varint(data: bytes, at: int) -> tuple[int, int]:
+    """The number that starts there, and where it ends."""
     value = shift = 0
-    while shift < 7 * _LONGEST_VARINT and (byte := file.read(1)):
-        value |= (byte[0] & 0x7F) << shift
-        if byte[0] < 0x80:
-            return value
+    while data[at] > 0x7F:
+        value |= (data[at] & 0x7F) << shift
         shift += 7
-    return None
+        at += 1
+    return value | data[at] << shift, at + 1
