@@ -128,7 +128,7 @@ def _sources(old: int, new: int, scale: np.float32, transformation: str) -> Any:
 def _resize(x: Array, roi: Any = None, scales: Any = None, sizes: Any = None, **attrs: Any) -> Array:
     mode, a, old_sizes = attrs.get("mode", "nearest"), attrs.get("cubic_coeff_a", -0.75), np.array(x.shape, np.float32)
     scales = scales.astype(np.float32) if sizes is None else sizes.astype(np.float32) / old_sizes
-    sizes = (old_sizes * scales).astype(int) if sizes is None else sizes
+    sizes = (old_sizes * scales).astype(np.int64) if sizes is None else sizes
     if tuple(sizes) == x.shape:
         return x
     for axis, (old, new, scale) in enumerate(zip(x.shape, sizes.tolist(), scales, strict=True)):
@@ -137,13 +137,13 @@ def _resize(x: Array, roi: Any = None, scales: Any = None, sizes: Any = None, **
         sources = _sources(old, new, scale, attrs.get("coordinate_transformation_mode", "half_pixel"))
         if mode == "nearest":
             rounded = np.floor(sources) if "nearest_mode" in attrs else np.ceil(sources - 0.5)
-            x = x.take(rounded.astype(int), axis, mode="clip")
+            x = x.take(rounded.astype(np.int64), axis, mode="clip")
             continue
         neighbours = np.floor(sources) + np.array([[0], [1]] if mode == "linear" else [[-1], [0], [1], [2]])
         d = np.abs(neighbours - sources)
         cubic = np.where(d <= 1, ((a + 2) * d - (a + 3)) * d * d + 1, a * (((d - 5) * d + 8) * d - 4))
         weights = (1 - d if mode == "linear" else cubic).reshape(*d.shape, *[1] * (x.ndim - axis - 1))
-        x = (x.take(neighbours.astype(int), axis, mode="clip") * weights).sum(axis)
+        x = (x.take(neighbours.astype(np.int64), axis, mode="clip") * weights).sum(axis)
     return x
 
 
