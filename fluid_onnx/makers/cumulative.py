@@ -68,10 +68,11 @@ def cumprod_op(operator: Operator, scope: Scope) -> Value:
 @register("logcumsumexp")
 def logcumsumexp_op(operator: Operator, scope: Scope) -> Value:
     def add_logarithms(x: Value, y: Value) -> Value:
-        gap = scope.Where(scope.Equal(x, y), 0, scope.Abs(x - y))  # infinities cannot be subtracted
-        return scope.Max(x, y) + scope.Log(scope.Exp(-gap) + 1)
+        return scope.Max(x, y) + scope.Log(scope.Exp(-scope.Abs(x - y)) + 1)
 
     x, axis = _line(operator, scope)
+    if scope.input(operator, "X").rank == 0 and not operator.attr("exclusive"):
+        return _running(operator, scope, x, axis, add_logarithms, 0)  # Paddle copies it
     lowest = float(np.finfo(x.dtype).min)  # Paddle's logarithm of nothing
     return _running(operator, scope, scope.Max(x, lowest), axis, add_logarithms, lowest)
 

@@ -82,6 +82,13 @@ def integer_power(x: T, exponent: int, times: Callable[[T, T], T] = mul) -> T:
     return times(half, x) if exponent % 2 else half
 
 
+def _divide(scope: Scope, x: Value, y: Value) -> Value:
+    if x.made_by("MatMul") and y.is_const and y.size == 1 and y.load().item() == 0:
+        # onnxruntime would fuse a single number into the product, and skip it where that sums nothing.
+        return x / scope.expand(y, scope.dims(x))
+    return x / y
+
+
 def _are_never_negative(scope: Scope, x: Value, y: Value) -> bool:
     return is_never_negative(scope, x) and is_never_negative(scope, y)
 
@@ -184,7 +191,7 @@ register_each(
         "elementwise_add": lambda scope, x, y: x | y if x.dtype == bool else x + y,
         "elementwise_sub": lambda scope, x, y: x - y,
         "elementwise_mul": lambda scope, x, y: x & y if x.dtype == bool else x * y,
-        "elementwise_div": lambda scope, x, y: x / y,
+        "elementwise_div": _divide,
         "elementwise_floordiv": _floor_divide,
         "elementwise_mod": _remainder,
         "elementwise_pow": _power,

@@ -7,7 +7,7 @@ from collections.abc import Callable
 
 from fluid import releases
 from fluid_onnx.graph.opsets import normal_axis
-from fluid_onnx.graph.values import FLOAT16, FLOAT32, FLOAT64, INT32, INT64
+from fluid_onnx.graph.values import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64
 from fluid_onnx.makers.common import as_scalar_of_release, register_each
 from fluid_onnx.makers.cumulative import accumulate
 from fluid_onnx.makers.guarantees import is_never_negative, may_be_empty
@@ -153,10 +153,10 @@ register_each(
 @register("nansum")
 def nansum_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
-    is_float = x.dtype.kind == "f"
-    dtype = scope.dtype(operator, unset=x.dtype if is_float else INT64)
-    terms = scope.cast(scope.Where(scope.IsNaN(x), 0, x) if is_float else x, dtype)
-    return total(scope, terms, axes_of(operator, scope, x, "axis"), operator.attr("keepdim"))
+    dtype = scope.dtype(operator, unset=INT64 if x.dtype in (BOOL, INT32) else x.dtype)
+    known = scope.Where(scope.IsNaN(x), 0, x) if x.dtype.kind == "f" else x
+    terms = scope.cast(known, FLOAT32 if x.dtype == FLOAT16 else dtype)
+    return scope.cast(total(scope, terms, axes_of(operator, scope, x, "axis"), operator.attr("keepdim")), dtype)
 
 
 @register("var", "std", ignores={"unbiased"})  # `correction` says the same
@@ -239,6 +239,8 @@ def renorm_op(operator: Operator, scope: Scope) -> Value:
 
 
 def _place_of(scope: Scope, extreme: str, x: Value, axis: int, keep: bool) -> Value:
+    if x.dims[axis] == 0:
+        raise UnsupportedError("its axis is empty, so no place holds an extreme")
     if x.dtype == INT64:  # older runtimes have no kernel for it, and no other type holds it
         x, extreme = scope.cast(scope.Equal(x, scope.reduce(f"Reduce{extreme}", x, [axis], True)), INT32), "Max"
     return scope.node(f"Arg{extreme}", [x], axis=axis, keepdims=int(keep))[0]

@@ -116,8 +116,8 @@ def median_op(operator: Operator, scope: Scope) -> dict[str, Value]:
         is_undefined = count < (scope.dim(rows, -1) if operator.type == "median" else 1)
         median = scope.Where(is_undefined, math.nan, median)
         results = {slot: scope.Where(is_undefined, first_nan, places) for slot, places in results.items()}
-    keep = operator.attr("keepdim")
-    if x.dtype.kind != "f":
+    else:
         median = scope.Where(scope.scalar(length) > 0, median, _nan_as(median))
+    keep = operator.attr("keepdim")
     shape = [1 if axis in axes else size for axis, size in enumerate(sizes) if keep or axis in kept]
     return {slot: scope.reshape(result, shape) for slot, result in {"Out": median, **results}.items()}

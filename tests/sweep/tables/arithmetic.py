@@ -10,7 +10,7 @@ WHOLE = (*INTEGERS, "bool")
 MODERATE = edges(low=-100, high=101)
 
 THROUGH_FLOATS = PaddleBug(
-    "fmax, fmin, copysign and trunc take integers through floats, which rounds large ones",
+    "fmax, fmin, copysign, trunc and mean take integers through floats, which rounds large ones",
     lambda run: run.dtype in ("int32", "int64") and run.values in ("limits", "edges"),
 )
 ROOT_OF_INFINITY = PaddleBug(

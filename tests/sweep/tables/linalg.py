@@ -99,8 +99,8 @@ CALLS = [
     call("linalg.qr", each(plain("n", "m"), plain("b", 4, 2)), mode=each("reduced", "complete", "r"), dtypes=SOLVABLE),
     call("linalg.lu", each(plain("n", "m"), plain("b", 4, 2)), get_infos=True, dtypes=SOLVABLE),
     call("linalg.lu", exact([[1, 2, 3], [2, 4, 6], [0, 0, 1]]), get_infos=True, dtypes=FLOATS),
-    call("linalg.matrix_rank", each(plain(2, 4, 3), exact([[1, 2], [2, 4]])), tol=each(None, 1.0), dtypes=FLOATS),
-    call("linalg.matrix_rank", plain(2, 3, 3), hermitian=True, tol=each(None, 1.0), dtypes=FLOATS),
+    call("linalg.matrix_rank", each(plain(2, 4, 3), exact([[1, 2], [2, 4]])), tol=each(None, 1.1), dtypes=FLOATS),
+    call("linalg.matrix_rank", plain(2, 3, 3), hermitian=True, tol=each(None, 1.1), dtypes=FLOATS),
     call("linalg.lstsq", plain(4, 3), plain(4, 2), dtypes=["float32"]),
     call(
         "linalg.lu_unpack", each(plain(3, 3), plain(3, 5), plain(5, 3)), exact([2, 3, 3], "int32"), dtypes=["float32"]

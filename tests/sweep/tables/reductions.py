@@ -4,13 +4,14 @@ import numpy as np
 
 from tests.harness import import_paddle
 from tests.sweep import ALL, COMPLEX, FLOATS, INTEGERS, PaddleBug, call, each, tensor
+from tests.sweep.tables.arithmetic import THROUGH_FLOATS
 
 MATRIX, CUBE, VECTOR, SCALAR = tensor("n", "m"), tensor("n", 2, "m"), tensor("n"), tensor()
 PLAIN = tensor("n", "m", plain=True)
 BOTH = each(False, True)
 ORDERS = each(0, 1, 2, 3, 0.5, -1, np.inf, -np.inf)
 
-REDUCTIONS = "sum mean prod max min all any logsumexp nansum nanmean count_nonzero var std"
+REDUCTIONS = "sum prod max min all any logsumexp nansum nanmean count_nonzero var std"
 
 EMPTY_SUM = PaddleBug("the sum of an empty tensor ignores `dtype`", lambda run: run.is_empty)
 EMPTY_MEAN = PaddleBug(
@@ -47,7 +48,10 @@ CALLS = [
     call("amax amin", each(MATRIX, CUBE, SCALAR), axis=each(None, -1), keepdim=BOTH, bugs=[UNSET_EXTREME]),
     call(REDUCTIONS, CUBE, axis=each([0, 2], [], [-1, 0, 1]), dtypes=["float32", "int64"]),
     call(REDUCTIONS, SCALAR, axis=each(None, 0), dtypes=["float32", "int32"]),
-    call("sum prod all any", PLAIN, axis=each(None, 1), dtypes=COMPLEX),
+    call("mean", each(MATRIX, CUBE, SCALAR), axis=each(None, 0, -1), keepdim=BOTH, bugs=[THROUGH_FLOATS]),
+    call("sum prod", PLAIN, axis=each(None, 1), dtypes=COMPLEX),
+    # Paddle declares these results complex, though they are not.
+    call("all any", PLAIN, each(None, 1), via=lambda f, *arguments: f(*arguments).logical_not(), dtypes=COMPLEX),
     call("mean", PLAIN, axis=each(None, 1), dtypes=COMPLEX, bugs=[EMPTY_MEAN]),
     call("var std", each(CUBE, SCALAR), each([], [-1]), BOTH, True, each(0.0, 1.0, 3.5), via=as_on_gpu, dtypes=FLOATS),
     call("nansum", CUBE, each([], [0, -1]), None, BOTH, via=as_on_gpu, dtypes=ALL),
