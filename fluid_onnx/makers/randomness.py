@@ -13,6 +13,7 @@ from fluid_onnx.makers.sorting import top
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
 
 UNRUNNABLE_OPSET = 22  # from here on, onnxruntime has no kernels for the Random operators
+FEWEST_COINS = 24
 
 register_random = partial(register, ignores={"seed"})
 
@@ -29,11 +30,16 @@ def _draw(scope: Scope, op_type: str, sizes: list[Size], dtype: DType) -> Value:
 def uniform(scope: Scope, sizes: list[Size], dtype: DType = FLOAT32) -> Value:
     if scope.opset < UNRUNNABLE_OPSET:
         return _draw(scope, "RandomUniform", sizes, dtype)
-    # Toss a coin for each binary digit. Each draw drops out another number, so that nothing merges two of them.
-    weights = scope.constant(0.5 ** np.arange(1, np.finfo(dtype).nmant + 2), dtype)
+    # Toss coins, and add up a scattered weight for each head, modulo 1. As binary digits the coins would not do:
+    # onnxruntime seeds successive Dropouts with successive numbers, which ties their coins together.
+    digits = np.finfo(dtype).nmant + 1
+    weights = scope.constant(np.random.RandomState(0).random_sample(max(digits, FEWEST_COINS)))
+    # Each draw drops out another number, so that nothing merges two of them.
     coins = scope.full([*sizes, *scope.dims(weights)], len(scope.graph.nodes), FLOAT32)
     _, heads = scope.node("Dropout", [coins, 0.5, True], 2)
-    return scope.reduce("ReduceSum", scope.cast(heads, dtype) * weights, [-1])
+    total = scope.reduce("ReduceSum", scope.cast(heads, FLOAT64) * weights, [-1])
+    # Rounded down, since the cast could round up to 1.
+    return scope.cast(scope.Floor((total - scope.Floor(total)) * 2.0**digits) / 2.0**digits, dtype)
 
 
 def normal(scope: Scope, sizes: list[Size], dtype: DType) -> Value:

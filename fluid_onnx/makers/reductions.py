@@ -171,13 +171,18 @@ def var_op(operator: Operator, scope: Scope) -> Value:
     return scope.cast(scope.Sqrt(variance) if operator.type == "std" else variance, given.dtype)
 
 
-@register("reduce_as", limits="the axes that it sums must have the fixed size 1 in its target")
+@register("reduce_as")
 def reduce_as_op(operator: Operator, scope: Scope) -> Value:
     x, like = scope.inputs(operator, "X", "Target")
-    x = total(scope, x, list(range(x.rank - like.rank)), False)
-    if any(isinstance(new, str) and new != old for old, new in zip(x.dims, like.dims, strict=True)):
-        raise UnsupportedError("which axes it sums depends on dynamic sizes. Fix them with --input_shape")
-    return total(scope, x, [axis for axis, dim in enumerate(like.dims) if dim == 1], True)
+    x = total(scope, x, list(range(x.rank - like.rank)))
+    x = total(scope, x, [axis for axis, dim in enumerate(like.dims) if dim == 1], True)
+    for axis, dim in enumerate(like.dims):
+        if isinstance(dim, str) and dim != x.dims[axis]:
+            # The run decides whether this axis is summed. Put the sum in front, and take it or the rest.
+            size = scope.dim(like, axis)
+            start = scope.cast(~scope.Equal(size, 1), INT64)
+            x = scope.slice(scope.concat([total(scope, x, [axis], True), x], axis), [axis], [start], [start + size])
+    return scope.assume(x, like.dims)
 
 
 @register("logsumexp")

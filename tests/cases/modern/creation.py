@@ -174,3 +174,19 @@ def random_tensors(x):
 def random_in_place(x):
     like = x.expand([2, *paddle.shape(x).unbind()])
     return paddle._C_ops.uniform_inplace(like, -1.0, 1.0, 0, 0, 0, 1.0), paddle._C_ops.gaussian_inplace(x, 0.0, 2.0, 0)
+
+
+@case(x=given([0.5, 4.0]), only="3")
+def moments_of_distributions(x):
+    """The bounds are over seven standard errors wide."""
+    x = x.expand([20000, 2])
+    draws = [
+        (paddle.poisson(x), x, x),
+        (paddle.standard_gamma(x), x, x),
+        (paddle.binomial(x * 0 + 10, x / 5).astype("float32"), x * 2, x * 2 * (1 - x / 5)),
+    ]
+    checks = []
+    for drawn, mean, variance in draws:
+        errors = (drawn - mean) / variance.sqrt()
+        checks += [errors.mean(0).abs() < 0.06, ((errors * errors).mean(0) - 1).abs() < 0.2]
+    return checks

@@ -193,3 +193,8 @@ def as_saved_for_a_gpu(x):
         operators.nansum(x.log(), [0, 2], None, True),
         operators.nansum(x.log(), [], None, False),
     ]
+
+
+@case(x=floats((2, 3), (4, 5)), like=floats((1, 3), (4, 1)), only="3")
+def down_to_a_shape_of_the_run(x, like):
+    return paddle.reduce_as(x, like)

@@ -7,7 +7,7 @@ X = edges()
 SCALAR = tensor()
 Z = tensor("n", plain=True)
 
-EXACT = "abs neg positive sign sgn signbit square floor ceil round frexp nan_to_num"
+EXACT = "abs neg negative positive sign sgn signbit square floor ceil round frexp nan_to_num"
 TESTS = "isnan isinf isfinite isneginf isposinf isreal"
 ELEMENTARY = """
     exp expm1 log log2 log10 log1p rsqrt reciprocal sin cos tan asin acos atan sinh cosh tanh asinh acosh atanh
@@ -30,11 +30,14 @@ CALLS = [
     call(
         "polygamma",
         each(edges(4.5, 20.25, 33.625, low=-2e4), tensor("n", low=-40, high=40, plain=True)),
-        each(0, 1, 2, 3, 6, 15),
+        each(0, 1, 2, 3, 15),
         dtypes=FLOATS,
     ),
+    # In float32, Paddle's own rounding errors are past the tolerance in these two.
+    call("polygamma", edges(4.5, low=-2e4), each(6, 16), dtypes=["float64"]),
+    call("gammainc gammaincc", edges(low=1e-4, high=2e4), edges(low=0, high=2e4), dtypes=["float64"]),
     call("multigammaln", tensor("n", low=2, high=9), each(1, 3), dtypes=FLOATS),
-    call("gammainc gammaincc", edges(low=1e-4, high=101), edges(low=0, high=101), dtypes=FLOATS),
+    call("gammainc gammaincc", edges(low=1e-4, high=8), edges(low=0, high=8), dtypes=FLOATS),
     call("complex polar", tensor("n", 1), each(tensor("m"), SCALAR), dtypes=FLOATS),
     call("complex", X, X, via=lambda f, x, y: [f(x, y).abs(), f(x, y).angle()], dtypes=FLOATS),
     call("as_complex view_as_complex", each(tensor("n", 2), tensor(2)), dtypes=FLOATS),
