@@ -84,8 +84,8 @@ def integer_power(x: T, exponent: int, times: Callable[[T, T], T] = mul) -> T:
 
 def _divide(scope: Scope, x: Value, y: Value) -> Value:
     if x.made_by("MatMul") and y.is_const and y.size == 1 and y.load().item() == 0:
-        # onnxruntime would fuse a single number into the product, and skip it where that sums nothing.
-        return x / scope.expand(y, scope.dims(x))
+        # The negation keeps onnxruntime from fusing the two, which would make 0 / 0 of an empty product 0.
+        return -(-x / y)
     return x / y
 
 

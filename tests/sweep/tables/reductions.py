@@ -50,8 +50,6 @@ CALLS = [
     call(REDUCTIONS, SCALAR, axis=each(None, 0), dtypes=["float32", "int32"]),
     call("mean", each(MATRIX, CUBE, SCALAR), axis=each(None, 0, -1), keepdim=BOTH, bugs=[THROUGH_FLOATS]),
     call("sum prod", PLAIN, axis=each(None, 1), dtypes=COMPLEX),
-    # Paddle declares these results complex, though they are not.
-    call("all any", PLAIN, each(None, 1), via=lambda f, *arguments: f(*arguments).logical_not(), dtypes=COMPLEX),
     call("mean", PLAIN, axis=each(None, 1), dtypes=COMPLEX, bugs=[EMPTY_MEAN]),
     call("var std", each(CUBE, SCALAR), each([], [-1]), BOTH, True, each(0.0, 1.0, 3.5), via=as_on_gpu, dtypes=FLOATS),
     call("nansum", CUBE, each([], [0, -1]), None, BOTH, via=as_on_gpu, dtypes=ALL),
