@@ -101,7 +101,8 @@ def _ask_paddle(folder, runs, begin, fatal_steps):
                 if program is None:
                     executor = paddle.static.Executor(paddle.CPUPlace())
                     program, names, fetches = paddle.static.load_inference_model(str(folder / "model"), executor)
-                answers.append((run, [np.array(each) for each in executor.run(program, _feed(run, names), fetches)]))
+                results = executor.run(program, _feed(run, names), fetches, return_numpy=False)  # some carry offsets
+                answers.append((run, [np.array(each) for each in results]))
             except Exception as error:
                 findings.append(Finding(PADDLE_STOPS, _summary(error), str(run)))
                 program = None  # an executor that has failed may keep the error
