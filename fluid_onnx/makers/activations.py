@@ -225,8 +225,10 @@ def maxout_op(operator: Operator, scope: Scope) -> Value:
 
 def softmax(scope: Scope, x: Value, axis: int) -> Value:
     """With Paddle's floor under the results. A pass drops it again where nothing can tell."""
+    if x.shape == ():
+        return scope.constant(1, x.dtype)
     chances = scope.softmax(x, axis)
-    if x.dtype == FLOAT16 or x.shape == ():  # the floor is too small for float16
+    if x.dtype == FLOAT16:  # the floor is too small for float16
         return chances
     return scope.Max(chances, _largest(scope, chances, axis) * FLOOR)
 
@@ -245,6 +247,8 @@ def softmax_op(operator: Operator, scope: Scope) -> Value:
 
 
 def log_softmax(scope: Scope, x: Value, axis: int) -> Value:
+    if x.shape == ():
+        return scope.constant(0, x.dtype)
     if x.dtype == FLOAT64 and x.shape is not None:  # onnxruntime's kernel hides a sum that is NaN
         shifted = scope.Max(x - _largest(scope, x, axis), -LOGIT_RANGE)
         return shifted - scope.Log(scope.reduce("ReduceSum", scope.Exp(shifted), [axis], True))

@@ -73,7 +73,7 @@ def _is_feature_map(x: Value) -> bool:
     """Whether a convolution gave it, a few steps back. It then holds no mask of -inf, and no NaN for missing data."""
     for _ in range(FEATURE_SEARCH_DEPTH):
         step = x.made_by(
-            "Add", "BatchNormalization", "Clip", "HardSwish", "MatMul", "MaxPool", "Mul", "Relu", "Transpose"
+            "Add", "BatchNormalization", "Clip", "Concat", "HardSwish", "MatMul", "MaxPool", "Mul", "Relu", "Transpose"
         )
         if step is None:
             break

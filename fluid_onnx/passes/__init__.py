@@ -6,7 +6,7 @@ from collections import defaultdict
 
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.values import Model
-from fluid_onnx.passes import affine, branches, cpu, layout, loops, patterns, quantised, shortcuts
+from fluid_onnx.passes import affine, branches, cpu, layout, loops, patterns, quantised, shortcuts, small_sigmoids
 from fluid_onnx.passes.digits import keep_digits
 from fluid_onnx.passes.half_rounding import keep_half_rounding
 from fluid_onnx.passes.long_lists import chunk_long_lists
@@ -31,6 +31,8 @@ def finish(model: Model, builder: ControlBuilder, *, optimize: bool, is_float32:
     prune(model.graph)
     builder.follows_sizes = False
     drop_unseen_floors(model.graph)
+    if rules := small_sigmoids.rules_for(model.graph):  # not an optimisation: the results depend on it
+        _apply(model, builder, rules)
     if optimize:
         loops.drop_needless_state(model.graph)
         prune(model.graph)

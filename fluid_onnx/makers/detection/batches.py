@@ -32,6 +32,8 @@ def top(scope: Scope, scores: Value, limit: int) -> list[Value]:
     """The best scores along the last axis, in order, and their places. A negative limit takes all."""
     size = scope.dim(scores, -1)
     count = size if limit < 0 else scope.minimum(size, limit)
+    if size == 0:  # ONNX does not let TopK be asked for none
+        return [scores, scope.full(scope.dims(scores), 0, INT64)]
     results = scope.node("TopK", [scores, scope.vector([count])], 2, axis=-1)
     return [scope.assume(result, [*scores.dims[:-1], count]) for result in results]
 

@@ -69,11 +69,13 @@ class Candidates:
     def within_limit(self, places: Value) -> Value:
         """Drop what ranks too low in its group. Only groups with more than `limit` candidates are sorted."""
         scope, size = self.scope, self.scores.dims[2]
-        if self.limit < 0 or (isinstance(size, int) and size <= self.limit):
+        if self.limit < 0 or self.scores.size == 0 or (isinstance(size, int) and size <= self.limit):
             return places
         rows = scope.Flatten(self.scores, axis=2)
         is_crowded = scope.reduce("ReduceSum", scope.cast(rows > self.threshold, FLOAT32), [1]) > self.limit
         crowded = seq.with_spare_row(scope, seq.where(scope, is_crowded))  # TopK must not be given no rows
+        if not isinstance(count := scope.dim(rows, 0), int):  # without an image, there is no row to spare
+            crowded = scope.slice(crowded, [0], [0], [count * 2])
         depth = scope.Where(scope.Size(crowded) > 1, self.limit, scope.vector([scope.minimum(scope.dim(rows, 1), 1)]))
         best = scope.node("TopK", [scope.Gather(rows, crowded), depth], 2, axis=1)
         groups = self.groups(places)

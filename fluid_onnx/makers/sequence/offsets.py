@@ -139,6 +139,8 @@ def padded_rows(scope: Scope, offsets: Value, length: Size) -> Value:
 
 def ranked(scope: Scope, keys: Value, *, largest: bool = True) -> list[Value]:
     """A vector in order, and the place that each element came from. Ties stay as they were."""
+    if keys.size == 0:  # ONNX does not let TopK be asked for none
+        return [keys, scope.full([0], 0, INT64)]
     results = scope.node("TopK", [keys, scope.vector(scope.dims(keys))], 2, axis=0, largest=int(largest))
     return [scope.assume(result, keys.dims) for result in results]
 

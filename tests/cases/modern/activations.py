@@ -100,3 +100,9 @@ def read_closely(logits, keep):
 for dtype in ("float32", "float64"):
     logits = given([[0, 100, 3], [-200, 1, 2]], dtype=dtype)
     case(logits=logits, keep=given([[1, 1, 0], [1, 0, 1]], dtype=dtype), name=f"softmax_floor_{dtype}")(read_closely)
+
+
+@case(x=given([-80.0, -30.0, -17.0, -9.0, 0.0, 5.0]))
+def logarithm_of_a_small_sigmoid(x):
+    chances = F.sigmoid(x)
+    return chances.log(), (F.sigmoid(x * 0.5)[1:] + 1e-12).log(), F.binary_cross_entropy(chances, chances * 0 + 1)

@@ -15,3 +15,4 @@ RELU_HIDES_NAN = PaddleBug("relu gives 0 for NaN", holds(np.isnan))
 MISHANDLES_INFINITY = PaddleBug(
     "softshrink and log_sigmoid give NaN for an infinity, and leaky_relu with a slope of 0 gives -inf", holds(np.isinf)
 )
+FINITE_MAXIMUM = PaddleBug("max pooling and maxout give the lowest float32 for a window of -inf", holds(np.isneginf))

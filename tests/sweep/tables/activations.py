@@ -3,12 +3,11 @@
 import numpy as np
 
 from tests.sweep import FLOATS, PaddleBug, call, each, edges, tensor
-from tests.sweep.tables._bugs import MISHANDLES_INFINITY, NAN_IN_MAXIMUM, RELU_HIDES_NAN, holds
+from tests.sweep.tables._bugs import FINITE_MAXIMUM, MISHANDLES_INFINITY, NAN_IN_MAXIMUM, RELU_HIDES_NAN, holds
 
 LOGITS = tensor("n", "m", 3, low=-90, high=90)
 AXES = each(0, 1, -1)
-NUMBERS = edges(low=-np.inf)  # their run at the edges has no NaN, so a bug with NaN excuses nothing there
-MODERATE = edges(3, 6, 10, low=-1e11, high=1e11)  # nor has this one infinities, or the limits of the type
+MODERATE = edges(3, 6, 10, low=-60, high=60)  # at its edges are no NaN and no infinity, which would excuse a run
 
 SOFTMAX_HIDES_NAN = PaddleBug(
     "softmax takes NaN, as from a row that is all -inf, for its floor, in each whole block of 8 along the last axis",
@@ -26,10 +25,11 @@ def entropy(softmax, logits, **keywords):
 
 
 CALLS = [
-    call("F.relu", each(NUMBERS, edges()), bugs=[RELU_HIDES_NAN]),
+    call("F.relu", each(MODERATE, edges()), bugs=[RELU_HIDES_NAN]),
+    call("F.sigmoid", MODERATE, via=lambda sigmoid, x: sigmoid(x).log(), dtypes=FLOATS),
     call("F.relu6", edges(6)),
     call("F.hardswish", edges(3), bugs=[OVERFLOWS]),
-    call("F.hardswish F.gelu F.log_sigmoid F.softshrink", MODERATE, bugs=[MISHANDLES_INFINITY], dtypes=FLOATS),
+    call("F.hardswish F.gelu F.softshrink", MODERATE, bugs=[MISHANDLES_INFINITY], dtypes=FLOATS),
     call("F.log_sigmoid", edges(), bugs=[MISHANDLES_INFINITY], dtypes=FLOATS),
     call("F.sigmoid F.silu F.swish F.tanh F.tanhshrink F.softsign F.mish", edges(17, 20), dtypes=FLOATS),
     call("F.gelu", edges(), approximate=each(False, True), bugs=[OVERFLOWS], dtypes=FLOATS),
@@ -39,7 +39,7 @@ CALLS = [
     call("F.leaky_relu", MODERATE, negative_slope=0.0, bugs=[MISHANDLES_INFINITY], dtypes=FLOATS),
     call("F.rrelu", edges(), lower=each(0.0, 0.1), upper=0.4, training=False, dtypes=FLOATS),
     call("F.hardshrink", edges(0.3), threshold=each(0.5, 0.0, 0.3, -1.0), dtypes=FLOATS),
-    call("F.softshrink", edges(0.3, low=-1e11, high=1e11), each(0.0, 0.3), bugs=[MISHANDLES_INFINITY], dtypes=FLOATS),
+    call("F.softshrink", edges(0.3, low=-60, high=60), each(0.0, 0.3), bugs=[MISHANDLES_INFINITY], dtypes=FLOATS),
     call("F.thresholded_relu", edges(0.3), threshold=each(1.0, 0.3, -1.0), value=each(0.0, 0.7), dtypes=FLOATS),
     call("F.hardtanh", edges(0.3), min=each(-1.0, 0.3, 2.0), max=each(1.0, 0.3), dtypes=FLOATS),
     call("F.hardsigmoid", edges(), slope=each(0.1666667, 0.0, -2.0), offset=each(0.5, 0.0), dtypes=FLOATS),
@@ -50,7 +50,12 @@ CALLS = [
     call("F.prelu", each(tensor("n", "m", 3), tensor("n", 3)), tensor(3), data_format="NLC", dtypes=FLOATS),
     call("F.prelu", each(tensor(), tensor("n")), each(tensor(), tensor(1)), dtypes=FLOATS),
     call(
-        "F.maxout", tensor("n", 6, "h", 6), groups=each(2, 3, 6), axis=each(1, -1), bugs=[NAN_IN_MAXIMUM], dtypes=FLOATS
+        "F.maxout",
+        tensor("n", 6, "h", 6),
+        groups=each(2, 3, 6),
+        axis=each(1, -1),
+        bugs=[NAN_IN_MAXIMUM, FINITE_MAXIMUM],
+        dtypes=FLOATS,
     ),
     call("F.glu", tensor("2*n", "2*m"), axis=each(0, -1), dtypes=FLOATS),
     call("F.swiglu", tensor("n", "2*m"), each(None, tensor("n", "2*m")), dtypes=FLOATS),

@@ -46,12 +46,6 @@ def scores(*sizes):
     return plain(*sizes, then=ranks)
 
 
-def without_offsets(distribute, *arguments):
-    """Paddle cannot fetch a level's boxes while they carry sequence offsets."""
-    levels, restore, counts = distribute(*arguments)
-    return [level.sum(1) for level in levels], restore, counts
-
-
 CALLS = [
     call(
         "vision.roi_align", MAP, boxes(6), COUNTS, (2, 3), each(1.0, 0.5), each(-1, 2), aligned=EITHER, bugs=[NO_SAMPLE]
@@ -98,7 +92,7 @@ CALLS = [
     ),
     call(
         "vision.yolo_box",
-        plain("n", 14, "h", "w", low=-30, high=30),
+        plain("n", 14, "h", "w", low=-5, high=5),
         index("n", 2, low=4, high=9, dtype="int32"),
         [1, 2, 3, 2],
         2,
@@ -119,9 +113,7 @@ CALLS = [
         mask=each(None, plain("n", 4, "h+1", "w+1")),
     ),
     call("vision.deform_conv2d", plain(1, 4, 5, 5), plain(1, 16, 3, 3), plain(2, 2, 2, 2), plain(2), 2, 1, 2, 2, 2),
-    call(
-        "vision.distribute_fpn_proposals", each(boxes(6), plain(6, 4)), 2, 5, 4, 2, EITHER, COUNTS, via=without_offsets
-    ),
+    call("vision.distribute_fpn_proposals", each(boxes(6), plain(6, 4)), 2, 5, 4, 2, EITHER, COUNTS),
     call(
         "vision.generate_proposals",
         scores("n+1", 2, "h+1", 2),

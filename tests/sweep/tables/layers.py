@@ -1,8 +1,10 @@
 """Normalisation, embeddings, attention and matrix products."""
 
 from tests.sweep import ALL, FLOATS, INTEGERS, PaddleBug, call, each, index, mask, tensor
+from tests.sweep.tables._bugs import NAN_IN_MAXIMUM
 
 MATRIX, BATCH, IMAGE = tensor("n", "m"), tensor("b", "n", "m"), tensor("n", 4, "h", 4)
+FINITE = tensor("n", "m", plain=True)
 CHANNELS, VARIANCES = tensor(4, plain=True), tensor(4, low=0.1, plain=True)
 LAYOUTS = each("NCHW", "NHWC")
 EITHER = each(False, True)
@@ -18,11 +20,31 @@ CALLS = [
     call("F.layer_norm", tensor("n", 2, 3), [2, 3], tensor(6, plain=True), epsilon=0.1, dtypes=FLOATS),
     call("F.instance_norm", each(IMAGE, tensor("n", 4, "w"), tensor("n", 4)), eps=0.01, dtypes=FLOATS),
     call("F.instance_norm", IMAGE, weight=CHANNELS, bias=CHANNELS, dtypes=FLOATS),
-    call("F.group_norm", IMAGE, each(1, 2, 4), 0.01, each(None, CHANNELS), CHANNELS, LAYOUTS, dtypes=FLOATS),
+    # onnxruntime's InstanceNormalization crashes on an image without pixels.
+    call(
+        "F.group_norm",
+        tensor("n", 4, "h+1", 4),
+        each(1, 2, 4),
+        0.01,
+        each(None, CHANNELS),
+        CHANNELS,
+        LAYOUTS,
+        dtypes=FLOATS,
+    ),
     call("F.local_response_norm", IMAGE, each(1, 2, 5), alpha=0.5, data_format=LAYOUTS, dtypes=FLOATS),
-    call("F.normalize", MATRIX, p=each(2, 1, 0.5, float("inf")), axis=each(0, -1), dtypes=FLOATS),
+    call(
+        "F.normalize", MATRIX, p=each(2, 1, 0.5, float("inf")), axis=each(0, -1), dtypes=FLOATS, bugs=[NAN_IN_MAXIMUM]
+    ),
     call("F.cosine_similarity", MATRIX, each(MATRIX, tensor(1, "m")), axis=each(0, 1), dtypes=FLOATS),
-    call("F.pairwise_distance", MATRIX, MATRIX, p=each(2.0, 1.0, 0.0, float("inf")), keepdim=EITHER, dtypes=FLOATS),
+    call(
+        "F.pairwise_distance",
+        MATRIX,
+        FINITE,
+        p=each(2.0, 1.0, 0.0, float("inf")),
+        keepdim=EITHER,
+        dtypes=FLOATS,
+        bugs=[NAN_IN_MAXIMUM],
+    ),
     call("F.linear", each(tensor(4), tensor("n", 4), IMAGE), tensor(4, 2), each(None, tensor(2)), dtypes=FLOATS),
     call("F.bilinear", tensor("n", 2), tensor("n", 3), tensor(4, 2, 3), each(None, tensor(1, 4)), dtypes=FLOATS),
     call("F.embedding", each(index("n", "m", high=5), index(high=5)), tensor(5, 3), padding_idx=each(None, 0, -1)),
@@ -57,7 +79,11 @@ CALLS = [
         bugs=[PRODUCT_IN_FLOATS],
     ),
     call("linalg.matmul", MATRIX, tensor("m", "k"), dtypes=FLOATS),
-    call("linalg.multi_dot", each([MATRIX, tensor("m", 2), tensor(2)], [tensor("m"), tensor("m")]), dtypes=FLOATS),
+    call(
+        "linalg.multi_dot",
+        each([FINITE, tensor("m", 2, plain=True), tensor(2, plain=True)], [tensor("m"), tensor("m")]),
+        dtypes=FLOATS,
+    ),
     call("mm", MATRIX, tensor("m", "k")),
     call("bmm", BATCH, tensor("b", "m", "k")),
     call("mv", MATRIX, tensor("m")),

@@ -71,7 +71,7 @@ CALLS = [
         bugs=[LONE_CORNER],
     ),
     call("F.affine_grid", tensor(2, 3, 4), [2, 1, 2, 4, 3], align_corners=EITHER, dtypes=FLOATS, bugs=[LONE_CORNER]),
-    call(
+    blend(
         "F.grid_sample",
         IMAGE,
         grid("n", "k", 3, 2),

@@ -6,11 +6,9 @@ a convolution without a window: onnxruntime stops there, and Paddle gives zeros 
 
 from functools import partial
 
-import numpy as np
-
 from tests import sweep
-from tests.sweep import FLOATS, PaddleBug, each, index, tensor
-from tests.sweep.tables._bugs import NAN_IN_MAXIMUM, holds
+from tests.sweep import FLOATS, each, index, tensor
+from tests.sweep.tables._bugs import FINITE_MAXIMUM, NAN_IN_MAXIMUM
 
 call = partial(sweep.call, dtypes=FLOATS)
 
@@ -19,7 +17,6 @@ LAST = tensor("n", "h+1", "w+1", 2)
 EITHER = each(False, True)
 PADDINGS = each(0, 1, [0, 1, 3, 0], "SAME", "VALID")
 
-FINITE_MAXIMUM = PaddleBug("max pooling gives the lowest float32 for a window of -inf", holds(np.isneginf))
 
 call_max = partial(call, bugs=[NAN_IN_MAXIMUM, FINITE_MAXIMUM])
 
