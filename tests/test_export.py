@@ -164,6 +164,12 @@ def test_the_check_can_be_left_out(out):
     assert_matches(run(out, x=X)[0], X * 2)
 
 
+def test_a_stated_release_must_be_the_running_one(out):
+    assert was_checked(fluid_onnx.export(nn.Linear(3, 2), out, ROWS, paddle_version=paddle.__version__))
+    with pytest.raises(fluid_onnx.UsageError, match="the file says that Paddle"):
+        fluid_onnx.export(nn.Linear(3, 2), out, ROWS, paddle_version="1.8")
+
+
 def test_a_wrong_maker_is_named(out, tmp_path):
     plugin = tmp_path / "wrong.py"
     plugin.write_text(

@@ -41,16 +41,13 @@ def export(
         raise UsageError(f"export takes a paddle.nn.Layer, not {type(layer).__name__}. For a saved model, use convert.")
     if check_inputs is not None and not check:
         raise UsageError("check_inputs applies only with check=True.")
-    for keyword in ("model_filename", "params_filename", "paddle_version"):
-        if options.get(keyword) is not None:
-            raise UsageError(f"{keyword} applies only to a saved model, with convert.")
     if isinstance(layer, paddle.DataParallel):
         layer = layer._layers
     arguments = bind(layer, input_spec)
     snapshot = Snapshot(layer)
     with tempfile.TemporaryDirectory() as scratch:
         with snapshot.evaluating():
-            saved = save(layer, arguments, Path(scratch))
+            saved = save(layer, arguments, Path(scratch), options)
         with snapshot.evaluating():
             findings = check_export(saved, snapshot, check_inputs or {}, options) if check else Findings()
         result = convert(saved.labelled_program(), path, **options)

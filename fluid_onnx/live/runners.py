@@ -18,6 +18,7 @@ from fluid.worker import Tensor, WorkerError
 from fluid_onnx.conversion import convert
 from fluid_onnx.errors import ValidationError
 from fluid_onnx.live.samples import Feed
+from fluid_onnx.live.saving import reading_options
 from fluid_onnx.validation import backends
 from fluid_onnx.validation.compare import Tolerance
 from fluid_onnx.validation.result import OperatorDetails
@@ -71,7 +72,9 @@ class Runners:
             save_arrays(file, self._own(feed))
         options = Options(batch_size=sys.maxsize, expected_decimal=tolerance.decimal, rtol=tolerance.rtol, data=data)
         try:
-            result = validate_with(self._paddle, self._program.path, self._trial, options)
+            result = validate_with(
+                self._paddle, self._program.path, self._trial, options, reading_options(self.options)
+            )
         except ValidationError as error:
             return str(error)
         diagnosis = result.diagnosis
