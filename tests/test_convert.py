@@ -143,6 +143,16 @@ def test_when_the_opset_may_rise(capsys, tmp_path, out, flags, opset):
         assert "needs opset 18" in errors
 
 
+def test_flags_without_effect_are_named(capsys, tmp_path, out):
+    model, data = linear_model(tmp_path), tmp_path / "x.npz"
+    np.savez(data, x=X)
+    fluid_onnx.convert(model, out)
+    said = command(capsys, "validate", "-m", model, "-s", out, "--data", data, "--seed", 3, "--input_shape", "x=5,2")[1]
+    assert "--a, --b and --seed had no effect" in said
+    assert "--input_shape did not choose the sizes" in said
+    assert "--plugin has no effect" in command(capsys, "inspect", model, "--variables", "--plugin", "makers.py")[2]
+
+
 def test_unsupported_operators_are_listed_together(capsys, tmp_path, earlier):
     model = linear_model(tmp_path, ("warp", {}), ("weft\x1b[2J", {}), ("warp", {}))
     status, _, errors = command(capsys, "convert", "-m", model, "-s", earlier)

@@ -103,6 +103,8 @@ def validate_with(
         ) from error
     if options.data and (options.a, options.b, options.seed) != (Options.a, Options.b, Options.seed):
         remarks.append("--a, --b and --seed had no effect: the inputs came from --data.")
+    if options.data and options.input_shape and onnx_model:
+        remarks.append("--input_shape did not choose the sizes that were compared: they came from --data.")
     result.notes[:0] = remarks
     if options.report:
         with atomic_write(options.report) as file:
