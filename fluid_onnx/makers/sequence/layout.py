@@ -28,7 +28,8 @@ from fluid_onnx.makers.sequence.offsets import (
     take,
     with_spare_row,
 )
-from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, register
+from fluid_onnx.makers.windows import pad_spatial, window_counts, with_overhang
+from fluid_onnx.ops import Operator, Scope, UnsupportedError, register
 
 
 @register("lod_reset")
@@ -152,8 +153,9 @@ def im2sequence_op(operator: Operator, scope: Scope) -> Ragged:
     def window_count(size: Any, axis: int) -> Any:
         return (size + (pads[axis] + pads[axis + 2] - kernels[axis])) // strides[axis] + 1
 
-    counts: list[Size] = [window_count(size, axis) for axis, size in enumerate(sizes)]
-    patches = scope.pad(x, [0, 0, *pads[:2]], [0, 0, *pads[2:]])
+    grown = with_overhang(scope, x, (pads[:2], pads[2:]), kernels, strides)
+    counts = window_counts(scope, x, grown, kernels, strides)
+    patches = pad_spatial(scope, x, grown)
     for axis in (1, 0):
         places = column(scope, indices(scope, counts[axis]) * strides[axis]) + np.arange(kernels[axis])
         patches = scope.Gather(patches, places, axis=2 + axis)

@@ -129,6 +129,11 @@ def images(x, sizes):
     )
 
 
+@case(x=floats((2, 1), 2, (2, 7), (7, 3)))
+def images_shorter_than_the_window(x):
+    return layers.im2sequence(x, [3, 4], stride=2), layers.conv2d(x, 3, [3, 4], stride=2)
+
+
 @case(x=ragged([3, 1, 4], [40], of=floats(6)), padded=floats((2, 1), (3, 5), 2))
 def position_encoding(x, padded):
     return layers.add_position_encoding(x, 0.5, 2.0), layers.add_position_encoding(padded, 1.0, 1.0)
