@@ -25,7 +25,8 @@ def size_of(scope: Scope, real: Value, imag: Value) -> Value:
     unit = unit_of(scope, real, imag)
     run, rise = real / unit, imag / unit
     size = scope.Sqrt(run * run + rise * rise) * unit
-    return scope.Where(scope.IsInf(real) | scope.IsInf(imag), math.inf, size)  # even beside a NaN
+    largest = np.finfo(real.dtype).max
+    return scope.Where((scope.Abs(real) > largest) | (scope.Abs(imag) > largest), math.inf, size)  # even beside a NaN
 
 
 def _times(scope: Scope, wave: Value, growth: Value) -> Value:

@@ -150,7 +150,10 @@ def _power(scope: Scope, x: Value, y: Value) -> Value:
     base = scope.cast(x, FLOAT64)
     # onnxruntime multiplies out an exponent that is a single number, which rounds twice.
     power = scope.Pow(base, scope.cast(y, FLOAT64) + base * 0)
-    result = scope.Where(scope.Abs(power) < -float(lowest), scope.cast(power, x.dtype), lowest)
+    result = scope.cast(power, x.dtype)
+    if (_fixed_exponent(x, y) or 0) > 0:  # the same, but also right in a runtime that takes float64 for float32
+        result = scope.Where(scope.Abs(power) < 2.0**53, _wrapping_power(scope, x, y), result)
+    result = scope.Where(scope.Abs(power) < -float(lowest), result, lowest)
     if is_never_negative(scope, y) or not scope.follows(releases.NEGATIVE_POWERS_OF_ZERO):
         return result
     return scope.Where(scope.Equal(x, 0) & (y < 0), 0, result)

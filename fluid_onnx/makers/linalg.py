@@ -32,7 +32,7 @@ def row_numbers(scope: Scope, x: Value) -> Value:
 def pivot_row(scope: Scope, x: Value, k: Size) -> tuple[Value, Value]:
     """Of the rows from `k` on, the number of that with the largest element in column `k`, and the row."""
     sizes = scope.Abs(line_of(scope, x, k, -1))
-    sizes = scope.Where(scope.IsNaN(sizes), math.inf, sizes)  # ArgMax would pass over a NaN
+    sizes = scope.Where(sizes > -1, sizes, math.inf)  # ArgMax would pass over a NaN
     best = scope.ArgMax(scope.Where(row_numbers(scope, x) < k, -1, sizes), axis=x.rank - 2)
     return best, scope.GatherElements(x, scope.expand(best, [scope.dim(x, -1)]), axis=x.rank - 2)
 

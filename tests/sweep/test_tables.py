@@ -6,7 +6,7 @@ import sys
 from tests.converting import ROOT
 from tests.sweep.calls import excluded_functions, load_calls, missing_functions, public_functions
 
-SLICE = 400  # models
+SLICE = 300  # models
 
 
 def test_every_public_function_is_called_or_excluded():

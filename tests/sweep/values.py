@@ -10,6 +10,7 @@ SPECIAL_FLOATS = {"nan": [np.nan], "inf": [np.inf], "-inf": [-np.inf], "mixed": 
 FLOAT_EDGES = (0, 1e-20, 1e-4, 0.25, 0.5, 1, 1.5, 2, 2.5, 3, 7, 20, 100, 1e4, 1e10, np.inf)
 # Past 2**24 a float32 rounds, and past 2**53 a float64.
 INTEGER_EDGES = (0, 1, 2, 3, 7, 8, 31, 32, 63, 64, 100, 2**24 + 1, 2**31, 2**32 + 5, 2**53 + 1, 2**62 + 3)
+TIE_REACH = 20
 SPECIAL_SHARE = 0.2  # of a tensor's elements: few enough that some rows have none
 
 
@@ -78,6 +79,9 @@ def _bounds(tensor, dtype, sizes):
 def _round_values(tensor, dtype, low, high, kind):
     """The halves, or the integers, within the bounds: for ties, only the few nearest to 0."""
     steps = 2 if dtype.kind == "f" else 1
+    if kind == TIES:  # so that wide bounds make no long list
+        nearest = min(max(0, low), high)
+        low, high = max(low, nearest - TIE_REACH), min(high, nearest + TIE_REACH)
     values = _drop_unwanted(np.arange(math.ceil(low * steps), math.ceil(high * steps)) / steps, tensor)
     if kind == TIES:
         values = np.array(sorted(values, key=abs)[: 2 * steps + 1])
