@@ -7,7 +7,10 @@ import re
 from fluid import releases
 from fluid.program import Operator, Program, Release
 
-_RANDOM = re.compile("random|randint|randperm|bernoulli|multinomial|sampling_id|gumbel|poisson|gaussian|exponential")
+_RANDOM = re.compile(
+    "random|randint|randperm|bernoulli|multinomial|binomial|sampling_id"
+    "|gumbel|poisson|gaussian|exponential|standard_gamma"
+)
 
 
 def changed_meaning(program: Program, operator: Operator, running: Release | None) -> str | None:
