@@ -1,4 +1,7 @@
-"""Elementary functions of a complex tensor. Each takes its two parts, and gives those of the result."""
+"""Elementary functions of a complex tensor. Each takes its two parts, and gives those of the result.
+
+Where a part is infinite or NaN, the answers are C's, which Paddle takes for all but `exp`.
+"""
 
 from __future__ import annotations
 
@@ -8,11 +11,17 @@ from collections.abc import Callable
 import numpy as np
 
 from fluid_onnx.makers.elementwise import angle_of, is_negative
+from fluid_onnx.makers.logic import is_finite
 from fluid_onnx.makers.unary import cosine
 from fluid_onnx.ops import Scope, Value
 
 Parts = tuple[Value, Value]
 Function = Callable[[Scope, Value, Value], Parts]
+
+
+def is_infinite(scope: Scope, x: Value) -> Value:
+    """Not by IsInf, which some runtimes lack."""
+    return scope.Abs(x) > np.finfo(x.dtype).max
 
 
 def unit_of(scope: Scope, real: Value, imag: Value) -> Value:
@@ -25,22 +34,30 @@ def size_of(scope: Scope, real: Value, imag: Value) -> Value:
     unit = unit_of(scope, real, imag)
     run, rise = real / unit, imag / unit
     size = scope.Sqrt(run * run + rise * rise) * unit
-    largest = np.finfo(real.dtype).max
-    return scope.Where((scope.Abs(real) > largest) | (scope.Abs(imag) > largest), math.inf, size)  # even beside a NaN
+    return scope.Where(is_infinite(scope, real) | is_infinite(scope, imag), math.inf, size)  # even beside a NaN
 
 
 def _times(scope: Scope, wave: Value, growth: Value) -> Value:
-    """A product that stays 0 where the growth has overflowed."""
-    return scope.Where(scope.Equal(wave, 0), 0, wave * growth)
+    """A product that is 0 where a factor is, even if the other is infinite or NaN."""
+    return scope.Where(scope.Equal(wave, 0) | scope.Equal(growth, 0), 0, wave * growth)
+
+
+def _along_real_axis(scope: Scope, growth: Value, real: Value, imag: Value) -> Value:
+    """The growth times the cosine of `imag`. An infinite one keeps its size where that angle is lost."""
+    is_lost = is_infinite(scope, real) & ~is_finite(scope, imag)
+    return scope.Where(is_lost, scope.Abs(growth), _times(scope, cosine(scope, imag), growth))
 
 
 def _exp(scope: Scope, real: Value, imag: Value) -> Parts:
     growth = scope.Exp(real)
-    return cosine(scope, imag) * growth, _times(scope, scope.Sin(imag), growth)
+    return cosine(scope, imag) * growth, scope.Sin(imag) * growth
 
 
 def _expm1(scope: Scope, real: Value, imag: Value) -> Parts:
-    real, imag = _exp(scope, real, imag)
+    growth = scope.Exp(real)
+    turned = _along_real_axis(scope, growth, real, imag), _times(scope, scope.Sin(imag), growth)
+    is_unknown = is_finite(scope, real) & ~is_finite(scope, imag)  # even where the growth rounds to 0
+    real, imag = (scope.Where(is_unknown, math.nan, part) for part in turned)
     return real - 1, imag
 
 
@@ -54,32 +71,39 @@ def _logarithm(base: float) -> Function:
 def _sqrt(scope: Scope, real: Value, imag: Value) -> Parts:
     larger = scope.Sqrt(size_of(scope, real, imag) / 2 + scope.Abs(real) / 2)
     smaller = scope.Where(scope.Equal(larger, 0), 0, scope.Abs(imag) / larger / 2)
+    smaller = scope.Where(is_infinite(scope, imag), math.inf, smaller)
+    larger = scope.Where(is_infinite(scope, imag), math.inf, larger)
     sign = 1 - 2 * scope.cast(is_negative(scope, imag), imag.dtype)
     return scope.Where(real < 0, smaller, larger), scope.Where(real < 0, larger, smaller) * sign
 
 
 def _sinh(scope: Scope, real: Value, imag: Value) -> Parts:
-    return cosine(scope, imag) * scope.Sinh(real), _times(scope, scope.Sin(imag), scope.Cosh(real))
+    return _along_real_axis(scope, scope.Sinh(real), real, imag), _times(scope, scope.Sin(imag), scope.Cosh(real))
 
 
 def _cosh(scope: Scope, real: Value, imag: Value) -> Parts:
-    return cosine(scope, imag) * scope.Cosh(real), _times(scope, scope.Sin(imag), scope.Sinh(real))
+    return _along_real_axis(scope, scope.Cosh(real), real, imag), _times(scope, scope.Sin(imag), scope.Sinh(real))
 
 
 def _tanh(scope: Scope, real: Value, imag: Value) -> Parts:
     level, slope, growth = scope.Tanh(real), scope.Tan(imag), scope.Cosh(real)
     divisor = 1 + level * slope * level * slope
-    return level * (1 + slope * slope) / divisor, slope / growth / growth / divisor
+    is_level = is_infinite(scope, real) | scope.Equal(real, 0)
+    is_real = is_infinite(scope, real) | scope.Equal(imag, 0)
+    return (
+        scope.Where(is_level, level, level * (1 + slope * slope) / divisor),
+        scope.Where(is_real, 0, slope / growth / growth / divisor),
+    )
 
 
-def _turned(function: Function) -> Function:
-    """-i function(i z), which makes sin of sinh, and tan of tanh."""
+def _swapped(function: Function) -> Function:
+    """With the parts swapped before and after, sinh is sin, and tanh is tan."""
 
-    def turned(scope: Scope, real: Value, imag: Value) -> Parts:
-        real, imag = function(scope, -imag, real)
-        return imag, -real
+    def swapped(scope: Scope, real: Value, imag: Value) -> Parts:
+        imag, real = function(scope, imag, real)
+        return real, imag
 
-    return turned
+    return swapped
 
 
 def _sign(scope: Scope, real: Value, imag: Value) -> Parts:
@@ -99,8 +123,8 @@ FUNCTIONS: dict[str, Function] = {
     "sinh": _sinh,
     "cosh": _cosh,
     "tanh": _tanh,
-    "sin": _turned(_sinh),
+    "sin": _swapped(_sinh),
     "cos": lambda scope, real, imag: _cosh(scope, -imag, real),
-    "tan": _turned(_tanh),
+    "tan": _swapped(_tanh),
     "sign": _sign,
 }

@@ -12,7 +12,7 @@ import numpy as np
 from fluid import releases
 from fluid_onnx.bindings import Composite
 from fluid_onnx.graph.values import BOOL, DType
-from fluid_onnx.makers.complex_functions import FUNCTIONS, size_of, unit_of
+from fluid_onnx.makers.complex_functions import FUNCTIONS, is_infinite, size_of, unit_of
 from fluid_onnx.makers.elementwise import angle_of, integer_power
 from fluid_onnx.makers.reductions import nansum_op
 from fluid_onnx.makers.repeating import broadcast_sizes
@@ -66,7 +66,11 @@ class Complex(Composite):
     def __truediv__(self, other: Complex) -> Complex:
         unit = unit_of(self.scope, other.real, other.imag)
         dividend, divisor = (z.map(lambda part: part / unit) for z in (self, other))
-        return (dividend * divisor.conjugate()).map(lambda part: part / divisor.squared_size())
+        quotient = (dividend * divisor.conjugate()).map(lambda part: part / divisor.squared_size())
+        # A divisor with one infinite part gives 0, unless the dividend is not finite either.
+        sizes = [self.scope.Abs(part) for part in (other.real, other.imag)]
+        vanishes = is_infinite(self.scope, sizes[0] - sizes[1])
+        return quotient.map(lambda part: self.scope.Where(vanishes, self.real * 0 + self.imag * 0, part))
 
     def convert(self, maker: Maker, operator: Operator, scope: Scope) -> Any:
         if operator.type in _RULES:

@@ -150,3 +150,12 @@ def elementary_functions(pairs):
 @case(pairs=given([[3e30, 4e30], [3e-30, -4e-30], [float("inf"), float("nan")]]))
 def sizes_whose_squares_overflow(pairs):
     return paddle.as_complex(pairs).abs().log()
+
+
+EXTREMES = [0.0, 1.0, -100.0, float("inf"), -float("inf"), float("nan")]
+
+
+@case(pairs=given([[real, imag] for real in EXTREMES for imag in EXTREMES]), only="3")
+def functions_at_infinities(pairs):
+    names = ["exp", "expm1", "log", "sqrt", "reciprocal", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
+    return as_pairs(*(getattr(paddle, name)(paddle.as_complex(pairs)) for name in names))
