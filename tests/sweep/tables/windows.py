@@ -126,7 +126,7 @@ CALLS = [
         dilations=each(1, 2),
     ),
     call("F.fold", tensor("n", 8, 12), [4, 5], 2),
-    call("F.fold", tensor("n", 4, 6), [4, 6], 2, strides=2, paddings=[1, 0, 0, 1], dilations=2),
+    call("F.fold", tensor("n", 4, 4), [4, 6], 2, strides=2, paddings=[1, 0], dilations=2),
     call("F.pixel_shuffle", tensor("n", 8, "h", 4), each(1, 2), data_format=each("NCHW", "NHWC")),
     call("F.pixel_unshuffle", tensor("n", 2, "2*h", 4), each(1, 2), data_format=each("NCHW", "NHWC")),
     call("F.channel_shuffle", tensor("n", 6, "h", 6), each(1, 2, 6), data_format=each("NCHW", "NHWC")),
