@@ -17,7 +17,7 @@ CALLS = [
     call("F.batch_norm", each(tensor("n", 4), tensor("n", 4, "w")), CHANNELS, VARIANCES, epsilon=0.5, dtypes=FLOATS),
     call("F.batch_norm", IMAGE, CHANNELS, VARIANCES, training=True, check={"warns": "training mode"}, dtypes=FLOATS),
     call("F.layer_norm", IMAGE, 4, each(None, CHANNELS), each(None, CHANNELS), dtypes=FLOATS),
-    call("F.layer_norm", tensor("n", 2, 3), [2, 3], each(None, tensor(6, plain=True)), epsilon=0.1, dtypes=FLOATS),
+    call("F.layer_norm", tensor("n", 2, 3), [2, 3], each(None, tensor(6, plain=True)), epsilon=0.0009, dtypes=FLOATS),
     call("F.instance_norm", each(IMAGE, tensor("n", 4, "w"), tensor("n", 4)), eps=0.01, dtypes=FLOATS),
     call("F.instance_norm", IMAGE, weight=CHANNELS, bias=CHANNELS, dtypes=FLOATS),
     # onnxruntime's InstanceNormalization crashes on an image without pixels.
