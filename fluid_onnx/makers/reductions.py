@@ -174,6 +174,11 @@ def var_op(operator: Operator, scope: Scope) -> Value:
 @register("reduce_as")
 def reduce_as_op(operator: Operator, scope: Scope) -> Value:
     x, like = scope.inputs(operator, "X", "Target")
+    if x.dtype in (BOOL, INT32) and x.dims != like.dims:  # as in any sum; with nothing to add, Paddle copies
+        fixed = [(old, new) for old, new in zip(x.dims, like.dims, strict=False) if {type(old), type(new)} == {int}]
+        if x.rank == like.rank and all(old == new for old, new in fixed):
+            raise UnsupportedError("the type of its result depends on dynamic sizes. Fix them with --input_shape")
+        x = scope.cast(x, INT64)
     x = total(scope, x, list(range(x.rank - like.rank)))
     x = total(scope, x, [axis for axis, dim in enumerate(like.dims) if dim == 1], True)
     for axis, dim in enumerate(like.dims):

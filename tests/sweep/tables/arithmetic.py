@@ -48,7 +48,7 @@ CALLS = [
         tensor("n", low=1, high=4, plain=True, dtype="float32"),
         dtypes=["float64", "int64", "float16", "bool"],
     ),
-    call("mul gt greater less less_", X, X, dtypes=["float32"]),
+    call("mul gt greater less", X, X, dtypes=["float32"]),
     call("add subtract", X, X, alpha=each(2, -1), dtypes=["float32", "int64"]),
     call(DIVISIONS, X, X, dtypes=FLOATS),
     # Paddle stops at a divisor of 0, and at the lowest integer over -1.

@@ -34,7 +34,7 @@ CALLS = [
         dtypes=FLOATS,
     ),
     # In float32, Paddle's own rounding errors are past the tolerance in these two.
-    call("polygamma", edges(4.5, low=-2e4), each(6, 16), dtypes=["float64"]),
+    call("polygamma", edges(4.5, low=-2e4), each(6, 17), dtypes=["float64"]),
     call("gammainc gammaincc", edges(low=1e-4, high=2e4), edges(low=0, high=2e4), dtypes=["float64"]),
     call("multigammaln", tensor("n", low=2, high=9), each(1, 3), dtypes=FLOATS),
     call("gammainc gammaincc", edges(low=1e-4, high=8), edges(low=0, high=8), dtypes=FLOATS),

@@ -77,6 +77,7 @@ CALLS = [
         dtypes=["float32"],
     ),
     call("reduce_as", CUBE, each(tensor(2, "m"), tensor("n", 1, 1), tensor(1), CUBE)),
+    call("reduce_as", tensor(3, 2), each(tensor(3, 2), tensor(2)), dtypes=["int32", "bool"]),
     call("cumsum cummax cummin", MATRIX, axis=each(None, 0, -1)),
     call("logcumsumexp", each(MATRIX, SCALAR), axis=each(None, 0, -1), bugs=[NAN_IN_LOGCUMSUMEXP]),
     call("cumsum cummax cummin", SCALAR, axis=each(None, 0), dtypes=["float32"]),

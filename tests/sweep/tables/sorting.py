@@ -86,7 +86,6 @@ CALLS = [
     call("bincount", index("n", high=6), weights=each(None, VECTOR), minlength=each(0, 9), bugs=[EMPTY_COUNTS]),
     call("histogram", MATRIX, bins=each(1, 4), min=each(0, -1), max=each(0, 1), density=BOTH, bugs=[EMPTY_COUNTS]),
     call("histogram", MATRIX, bins=3, min=-1.5, max=1.5, weight=PLAIN, density=BOTH, bugs=[EMPTY_COUNTS]),
-    call("histogram_bin_edges", MATRIX, bins=each(1, 4), min=0, max=each(0, 1)),
     call(
         "histogramdd",
         tensor("n", 2, plain=True),
@@ -95,3 +94,5 @@ CALLS = [
         dtypes=FLOATS,
     ),
 ]
+
+EXCLUDED = {"Paddle 3 cannot save it": "histogram_bin_edges"}
