@@ -115,9 +115,10 @@ def yolo_box_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     reach = scope.Exp(growth) * (extent / grid * (anchors / (2 * operator.attr("downsample_ratio"))))
     low, high = centre - reach, centre + reach
     if operator.attr("clip_bbox"):
-        low, high = scope.Relu(low), scope.Min(high, extent - 1)
+        # Paddle takes the image's edge for NaN too.
+        low, high = scope.Where(low > 0, low, 0), scope.Where(high < extent - 1, high, extent - 1)
     is_faint, total = confidence < operator.attr("conf_thresh"), scope.product([count, area])
     return {
         "Boxes": scope.reshape(scope.Where(is_faint, 0, scope.concat([low, high], 3)), [batch, total, 4]),
-        "Scores": scope.reshape(scope.Sigmoid(scores) * scope.Where(is_faint, 0, confidence), [batch, total, classes]),
+        "Scores": scope.reshape(scope.Where(is_faint, 0, scope.Sigmoid(scores) * confidence), [batch, total, classes]),
     }

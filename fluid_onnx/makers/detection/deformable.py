@@ -6,7 +6,9 @@ import numpy as np
 
 from fluid_onnx.graph.values import INT64
 from fluid_onnx.makers.sequence import offsets as seq
-from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
+
+POWERS_OF_TWO = 2 ** np.arange(31)
 
 
 @register("deformable_conv", "deformable_conv_v1", ignores={"im2col_step"})
@@ -38,21 +40,38 @@ def deformable_conv_op(operator: Operator, scope: Scope) -> Value:
 def _sampled(scope: Scope, x: Value, rows: Value, columns: Value) -> Value:
     """Bilinear samples [N, C, A, B] of an image with zeros around it, at places [N, A, B] in pixels."""
     batch, channels, height, width = scope.dims(x)
-    limits = [scope.cast(size, x.dtype) for size in (height, width)]
+    rows, columns = _or_far_outside(scope, rows, height), _or_far_outside(scope, columns, width)
     if scope.opset >= 16 and x.dtype.itemsize <= 4:
-        grid = [(places * 2 + (1 - size)) / size for places, size in zip((rows, columns), limits, strict=True)]
-        return scope.GridSample(x, scope.stack(grid[::-1], 3))
+        return _by_grid(scope, x, rows, columns)
     pixels = scope.Flatten(scope.move_axis(scope.pad(x, [0, 0, 1, 1], [0, 0, 2, 2]), 1, 3), axis=3)
-    rows, columns = scope.clip(rows, -1, limits[0]), scope.clip(columns, -1, limits[1])
     above, left = scope.Floor(rows), scope.Floor(columns)
     first_rows = seq.column(scope, seq.indices(scope, batch), 3) * (height + 3) + 1
     corner = (first_rows + scope.cast(above, INT64)) * (width + 3) + scope.cast(left, INT64) + 1
 
     def between(first: Value, second: Value, share: Value) -> Value:
-        return first + (second - first) * scope.unsqueeze(share, [3])
+        share = scope.unsqueeze(share, [3])
+        return first * (1 - share) + second * share
 
     upper, lower = (
         between(scope.Gather(pixels, start), scope.Gather(pixels, start + 1), columns - left)
         for start in (corner, corner + (width + 3))
     )
     return scope.assume(scope.move_axis(between(upper, lower, rows - above), 3, 1), [batch, channels, None, None])
+
+
+def _or_far_outside(scope: Scope, places: Value, size: Size) -> Value:
+    """Move each place that Paddle does not sample to where both of its neighbours are zeros."""
+    limit = scope.cast(size, places.dtype)
+    return scope.Where((places > -1) & (places < limit), places, limit)
+
+
+def _by_grid(scope: Scope, x: Value, rows: Value, columns: Value) -> Value:
+    """Sizes are padded to powers of two. Others round a whole place down, and so let in the pixel before it."""
+    grid, margins = [], []
+    for places, size in zip((rows, columns), scope.dims(x)[2:], strict=True):
+        powers = scope.constant(POWERS_OF_TWO)
+        padded = scope.Gather(powers, scope.reduce("ReduceSum", scope.cast(powers < size, INT64), [0], True))
+        length = scope.cast(padded, x.dtype)
+        grid.append((places * 2 + 1) / length - 1)
+        margins.append(scope.sizes(padded)[0] - size)
+    return scope.GridSample(scope.pad(x, [0] * 4, [0, 0, *margins]), scope.stack(grid[::-1], 3))

@@ -76,44 +76,51 @@ def _region_by_region(
     """Cut out the pixels near each region, and `pool` them along one axis and then the other."""
     limit = scope.cast(scope.vector(scope.dims(x)[:1:-1]), x.dtype)
     first = scope.Relu(scope.Min(scope.Floor(scope.Min(low, low + size)), limit - 1))
-    last = scope.Relu(scope.Min(scope.Ceil(scope.Max(low, low + size)), limit - 1))
+    last = scope.Relu(scope.Min(scope.Floor(scope.Relu(scope.Max(low, low + size))) + 1, limit - 1))
     starts = scope.concat([seq.column(scope, images), scope.cast(first, INT64)], 1)
     ends = scope.concat([seq.column(scope, images), scope.cast(last, INT64)], 1) + 1
     facts = scope.stack([low, size, first, scope.expand(limit, scope.dims(low))], 2)
 
+    pixels = scope.move_axis(x, 1, 3)  # gathering whole pixels is many times faster than gathering numbers
+
     def one_region(number: Value, _: list[Value]) -> Step:
-        window = scope.Slice(x, scope.Gather(starts, number), scope.Gather(ends, number), [0, 3, 2])
-        window = scope.squeeze(scope.assume(window, [1, x.dims[1], None, None]), [0])
-        for column, count in ((0, bins[1]), (1, bins[0])):
+        window = scope.Slice(pixels, scope.Gather(starts, number), scope.Gather(ends, number), [0, 2, 1])
+        window = scope.squeeze(scope.assume(window, [1, None, None, x.dims[1]]), [0])
+        for column, count in ((1, bins[0]), (0, bins[1])):
             span = _Span(*scope.split(scope.Gather(scope.Gather(facts, number), column), [1] * 4, 0))
-            window = scope.transpose(pool(scope, window, span, count), [0, 2, 1])
-        return Step([], [scope.assume(window, [x.dims[1], *bins])])
+            window = scope.transpose(pool(scope, window, span, count), [1, 0, 2])
+        return Step([], [scope.assume(scope.move_axis(window, 2, 0), [x.dims[1], *bins])])
 
     return scope.loop(one_region, [], count=scope.dim(low, 0))[0]
 
 
 def _averaged(scope: Scope, window: Value, span: _Span, bins: int, samples: int) -> Value:
-    """The mean of evenly spread, linearly interpolated samples in each bin of the last axis."""
+    """The mean of evenly spread, linearly interpolated samples in each bin of the first axis."""
     dtype, step = window.dtype, span.size / bins
     count = scope.constant([samples], dtype) if samples else scope.Max(scope.Ceil(step), 1)
     within = (scope.cast(scope.range(0, scope.cast(count, INT64)), dtype) + 0.5) / count
-    places = scope.unsqueeze(span.start + step * (seq.column(scope, within) + np.arange(bins)), [1])
-    shares = scope.cast(~((places < -1) | (places > span.limit)), dtype) / count
-    shares = shares if samples else shares * scope.cast(step > 0, dtype)  # a bin without extent takes no sample
-    places = scope.Relu(scope.Min(places, span.limit - 1)) - span.first
-    pixels = seq.column(scope, scope.cast(seq.indices(scope, scope.dim(window, 2)), dtype))
-    return scope.MatMul(window, scope.reduce("ReduceSum", scope.Relu(1 - scope.Abs(places - pixels)) * shares, [0]))
+    places = span.start + step * (within + np.arange(bins).reshape(-1, 1))
+    is_taken = ~((places < -1) | (places > span.limit))
+    is_taken = is_taken if samples else is_taken & (step > 0)  # a bin without extent takes no sample
+    places = scope.Relu(scope.Min(places, span.limit - 1))
+    below = scope.Floor(places)
+    neighbours = scope.concat([below, scope.Min(below + 1, span.limit - 1)], 1) - span.first
+    weights = scope.concat([below + 1 - places, places - below], 1) / count
+    # What is not taken reads a last row of zeros, since a weight of 0 would let an infinity or NaN through.
+    neighbours = scope.Where(scope.concat([is_taken, is_taken], 1), scope.cast(neighbours, INT64), -1)
+    rows = scope.Gather(scope.pad(scope.Flatten(window, axis=1), [0, 0], [1, 0]), neighbours)
+    return scope.reshape(scope.MatMul(scope.unsqueeze(weights, [1]), rows), [bins, *scope.dims(window)[1:]])
 
 
 def _largest(scope: Scope, window: Value, span: _Span, bins: int) -> Value:
-    """The maximum of each bin of the last axis, or 0 for a bin outside the map."""
+    """The maximum of each bin of the first axis, or 0 for a bin outside the map."""
     step, numbers = span.size / bins, np.arange(bins).reshape(-1, 1)
     bounds = (scope.Floor(step * numbers), scope.Ceil(step * (numbers + 1)))
     starts, ends = (scope.Relu(scope.Min(bound + span.start, span.limit)) - span.first for bound in bounds)
     longest = scope.Max(scope.reduce("ReduceMax", ends - starts), 1)
     places = starts + scope.cast(scope.range(0, scope.cast(longest, INT64)), window.dtype)
-    pixels = scope.Gather(window, scope.cast(scope.Relu(scope.Min(places, ends - 1)), INT64), axis=2)
-    return scope.Where(scope.squeeze(ends > starts, [1]), scope.reduce("ReduceMax", pixels, [3]), 0)
+    pixels = scope.Gather(window, scope.cast(scope.Relu(scope.Min(places, ends - 1)), INT64))
+    return scope.Where(scope.unsqueeze(ends > starts, [2]), scope.reduce("ReduceMax", pixels, [1]), 0)
 
 
 @register("psroi_pool")

@@ -11,7 +11,8 @@ from tests.sweep.tables._bugs import NAN_IN_MAXIMUM
 call = partial(sweep.call, dtypes=FLOATS)
 
 EITHER = each(False, True)
-MAP = tensor(2, 8, "h+1", "w+1", plain=True)
+MAP = tensor(2, 8, "h+1", "w+1")
+FINITE_MAP = tensor(2, 8, "h+1", "w+1", plain=True)
 COUNTS = exact([4, 2], "int32")
 
 NO_SAMPLE = PaddleBug(
@@ -19,6 +20,11 @@ NO_SAMPLE = PaddleBug(
     lambda run: (
         run.keywords["aligned"] and run.arguments[5] < 0 and (run.arrays[1][:, 2:] <= run.arrays[1][:, :2]).any()
     ),
+)
+FIRST_PIXEL = PaddleBug(
+    "roi_align reads the map's first pixel, with a weight of 0, for a sample outside the map",
+    lambda run: not np.isfinite(run.arrays[0][:, :, 0, 0]).all(),
+    spoils=lambda ours, paddles: np.isnan(paddles),
 )
 
 
@@ -48,7 +54,15 @@ def scores(*sizes):
 
 CALLS = [
     call(
-        "vision.roi_align", MAP, boxes(6), COUNTS, (2, 3), each(1.0, 0.5), each(-1, 2), aligned=EITHER, bugs=[NO_SAMPLE]
+        "vision.roi_align",
+        MAP,
+        boxes(6),
+        COUNTS,
+        (2, 3),
+        each(1.0, 0.5),
+        each(-1, 2),
+        aligned=EITHER,
+        bugs=[NO_SAMPLE, FIRST_PIXEL],
     ),
     call(
         "vision.roi_align",
@@ -59,10 +73,12 @@ CALLS = [
         1.0,
         each(-1, 2),
         aligned=EITHER,
-        bugs=[NO_SAMPLE],
+        bugs=[NO_SAMPLE, FIRST_PIXEL],
     ),
     call("vision.roi_pool", tensor(1, 2, 4, 4), boxes(3, high=5), exact([3], "int32"), 2, bugs=[NAN_IN_MAXIMUM]),
-    call("vision.roi_pool vision.psroi_pool", MAP, each(boxes(6), plain(6, 4, high=8)), COUNTS, 2, each(1.0, 0.5)),
+    call(
+        "vision.roi_pool vision.psroi_pool", FINITE_MAP, each(boxes(6), plain(6, 4, high=8)), COUNTS, 2, each(1.0, 0.5)
+    ),
     call("vision.nms", each(boxes("n"), plain("n", 4)), each(0.3, 0.0, 1.0), each(None, scores("n"))),
     call("vision.nms", boxes(6), 0.3, scores(6), index(6, high=2), [0, 1], each(None, 2)),
     call(
@@ -92,7 +108,7 @@ CALLS = [
     ),
     call(
         "vision.yolo_box",
-        plain("n", 14, "h", "w", low=-5, high=5),
+        tensor("n", 14, "h", "w", low=-5, high=5),
         index("n", 2, low=4, high=9, dtype="int32"),
         [1, 2, 3, 2],
         2,
@@ -101,18 +117,19 @@ CALLS = [
         clip_bbox=EITHER,
         scale_x_y=each(1.0, 1.2),
     ),
-    call("vision.yolo_box", plain(1, 16, 2, 3), exact([[6, 9]], "int32"), [1, 2, 3, 2], 2, 0.3, 8, iou_aware=True),
+    call("vision.yolo_box", tensor(1, 16, 2, 3), exact([[6, 9]], "int32"), [1, 2, 3, 2], 2, 0.3, 8, iou_aware=True),
     call(
         "vision.yolo_loss", plain(1, 7, 2, 2), boxes(1, 2), index(1, 2, high=2, dtype="int32"), [1, 2], [0], 2, 0.7, 8
     ),
     call(
         "vision.deform_conv2d",
-        plain("n", 4, "h+2", "w+2"),
-        plain("n", 8, "h+1", "w+1"),
+        tensor("n", 4, "h+2", "w+2"),
+        tensor("n", 8, "h+1", "w+1"),
         plain(2, 4, 2, 2),
         mask=each(None, plain("n", 4, "h+1", "w+1")),
     ),
-    call("vision.deform_conv2d", plain(1, 4, 5, 5), plain(1, 16, 3, 3), plain(2, 2, 2, 2), plain(2), 2, 1, 2, 2, 2),
+    call("vision.deform_conv2d", tensor(1, 1, 7, 11), plain(1, 2, 9, 13, then=np.round), plain(1, 1, 1, 1), padding=1),
+    call("vision.deform_conv2d", tensor(1, 4, 5, 5), plain(1, 16, 3, 3), plain(2, 2, 2, 2), plain(2), 2, 1, 2, 2, 2),
     call("vision.distribute_fpn_proposals", each(boxes(6), plain(6, 4)), 2, 5, 4, 2, EITHER, COUNTS),
     call(
         "vision.generate_proposals",
