@@ -10,8 +10,6 @@ import numpy as np
 from fluid_onnx.makers.windows import require_pixels
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 
-FEATURE_SEARCH_DEPTH = 12  # nodes
-
 
 class Spans(NamedTuple):
     """The windows along one axis."""
@@ -63,30 +61,18 @@ def _pool_axis(scope: Scope, x: Value, axis: int, count: Size, kind: str) -> Val
     spans = even_spans(scope, scope.dim(x, axis), count)
     if kind == "max":
         return scope.reduce("ReduceMax", scope.Gather(x, _members(scope, spans), axis=axis), [axis + 1])
-    if _is_feature_map(x):
-        return _mean_by_matrix(scope, x, axis, spans)
-    lengths = scope.unsqueeze(scope.cast(spans.ends - spans.starts, x.dtype), range(1, x.rank - axis))
-    return scope.reduce("ReduceSum", windows_with_zeros(scope, x, axis, spans), [axis + 1]) / lengths
+    return _means(scope, x, axis, spans)
 
 
-def _is_feature_map(x: Value) -> bool:
-    """Whether a convolution gave it, a few steps back. It then holds no mask of -inf, and no NaN for missing data."""
-    for _ in range(FEATURE_SEARCH_DEPTH):
-        step = x.made_by(
-            "Add", "BatchNormalization", "Clip", "Concat", "HardSwish", "MatMul", "MaxPool", "Mul", "Relu", "Transpose"
-        )
-        if step is None:
-            break
-        x = step.input(0)
-    return x.made_by("Conv") is not None
-
-
-def _mean_by_matrix(scope: Scope, x: Value, axis: int, spans: Spans) -> Value:
-    """Faster than gathering, but one infinity or NaN would spoil every window."""
-    places = scope.unsqueeze(scope.range(0, scope.dim(x, axis)), [1])
-    inside = scope.cast((places >= spans.starts) & (places < spans.ends), x.dtype)
-    weights = inside / scope.cast(spans.ends - spans.starts, x.dtype)
-    return scope.move_axis(scope.MatMul(scope.move_axis(x, axis, -1), weights), -1, axis)
+def _means(scope: Scope, x: Value, axis: int, spans: Spans) -> Value:
+    """The repeats of a short window's last member share its weight: one of 0 would turn an infinity into NaN."""
+    lengths = scope.unsqueeze(spans.ends - spans.starts, [1])
+    repeats = scope.Where(scope.range(0, spans.longest) < lengths - 1, 1, spans.longest - lengths + 1)
+    weights = 1 / scope.cast(lengths * repeats, x.dtype)
+    x = scope.move_axis(x, axis, 0)  # long rows are many times faster to gather and to weigh
+    windows = scope.Gather(scope.Flatten(x, axis=1), _members(scope, spans))
+    means = scope.MatMul(scope.unsqueeze(weights, [1]), windows)
+    return scope.move_axis(scope.reshape(means, [scope.dim(lengths, 0), *scope.dims(x)[1:]]), 0, axis)
 
 
 def windows_with_zeros(scope: Scope, x: Value, axis: int, spans: Spans) -> Value:

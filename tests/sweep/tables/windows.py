@@ -8,6 +8,7 @@ from functools import partial
 
 from tests import sweep
 from tests.sweep import FLOATS, each, index, tensor
+from tests.sweep.calls import function_named
 from tests.sweep.tables._bugs import FINITE_MAXIMUM, NAN_IN_MAXIMUM
 
 call = partial(sweep.call, dtypes=FLOATS)
@@ -98,6 +99,14 @@ CALLS = [
     call("F.adaptive_avg_pool1d", LINE, each(1, 2, 7)),
     call("F.adaptive_avg_pool2d", IMAGE, each(1, 2, [None, 3], [7, 1])),
     call("F.adaptive_avg_pool2d", LAST, each(1, [2, 3]), data_format="NHWC"),
+    call(
+        "F.adaptive_avg_pool2d",
+        tensor(1, 1, "h+4", "w+4"),
+        tensor(2, 1, 1, 1, plain=True),
+        3,
+        via=lambda pool, x, filters, size: pool(function_named("F.conv2d")(x, filters), size),
+        dtypes=FLOATS,
+    ),
     call("F.adaptive_avg_pool3d", VOLUME, each(1, [2, 3, 2])),
     call_max("F.adaptive_max_pool1d", LINE, each(1, 2, 7), return_mask=EITHER),
     call_max("F.adaptive_max_pool2d", IMAGE, each(1, 2, [7, 1]), return_mask=EITHER),
