@@ -109,10 +109,14 @@ def _as_one_node(scope: Scope, x: Value, resizing: Resizing) -> Value | None:
         if resizing.align_corners or not all(map(_picks_same_places, x.dims[2:], resizing.sizes, factors)):
             return None
         attrs["nearest_mode"] = "floor"
+    # onnxruntime blends all three axes of a line, so a NaN would reach other channels and samples.
+    height = [1] if x.rank == 3 and resizing.method == "linear" else []
+    image = scope.unsqueeze(x, [2]) if height else x
     if by_factors:
-        result = scope.resize(x, scales=[1, 1, *filter(None, factors)], **attrs)  # type: ignore[arg-type]
+        result = scope.resize(image, scales=[1, 1, *height, *filter(None, factors)], **attrs)  # type: ignore[arg-type]
     else:
-        result = scope.resize(x, sizes=scope.dims(x)[:2] + resizing.sizes, **attrs)  # type: ignore[arg-type]
+        result = scope.resize(image, sizes=[*scope.dims(x)[:2], *height, *resizing.sizes], **attrs)  # type: ignore[arg-type]
+    result = scope.squeeze(result, [2]) if height else result
     return scope.assume(result, [*x.dims[:2], *resizing.sizes])
 
 

@@ -16,6 +16,26 @@ GRID_PADDING = each("zeros", "border", "reflection")
 WEIGHT_OF_ZERO = PaddleBug(
     "interpolation gives NaN beside an infinity or NaN that has a weight of 0",
     holds(lambda values: ~np.isfinite(values)),
+    spoils=lambda ours, paddles: np.isnan(paddles),
+)
+
+
+def rounds_a_whole_place(run):
+    """Whether a new pixel's centre lies on an old one's, at a ratio that a float does not hold."""
+    x, sizes = run.arrays[0], run.keywords["size"]
+    if run.keywords["align_corners"] or run.keywords.get("align_mode") or np.isfinite(x).all():
+        return False
+    return any(
+        ((2 * place + 1) * old - new) % (2 * new) == 0 and float(np.float32(old / new)) != old / new
+        for old, new in zip(x.shape[2:], sizes, strict=True)
+        for place in range(new)
+    )
+
+
+ROUNDED_PLACE = PaddleBug(
+    "rounding decides which neighbour of a whole place is read, with a weight of about 0 that lets NaN through",
+    rounds_a_whole_place,
+    spoils=lambda ours, paddles: ~np.isfinite(ours) | ~np.isfinite(paddles),
 )
 STALE_SHAPE = PaddleBug("resizing an empty batch to a size in a tensor gives a stale shape", lambda run: run.is_empty)
 WHOLE_WEIGHTS = PaddleBug(
@@ -27,6 +47,7 @@ LONE_CORNER = PaddleBug(
 )
 
 blend = partial(call, dtypes=FLOATS, bugs=[WEIGHT_OF_ZERO])
+blend_to_size = partial(blend, bugs=[WEIGHT_OF_ZERO, ROUNDED_PLACE])
 
 
 def grid(*sizes):
@@ -37,7 +58,7 @@ CALLS = [
     call("F.interpolate", IMAGE, size=SIZES),
     call("F.interpolate", IMAGE, scale_factor=SCALES),
     call("F.interpolate", VOLUME, scale_factor=each(2, 1.5)),
-    blend("F.interpolate", IMAGE, size=SIZES, mode=each("bilinear", "bicubic"), align_corners=EITHER),
+    blend_to_size("F.interpolate", IMAGE, size=SIZES, mode=each("bilinear", "bicubic"), align_corners=EITHER),
     blend("F.interpolate", IMAGE, scale_factor=SCALES, mode=each("bilinear", "bicubic"), align_corners=EITHER),
     blend("F.interpolate", IMAGE, scale_factor=SCALES, mode="bilinear", align_mode=1),
     blend("F.interpolate", IMAGE, scale_factor=1.7, mode="bilinear", recompute_scale_factor=True),
@@ -53,7 +74,9 @@ CALLS = [
     ),
     call("F.interpolate", IMAGE, scale_factor=2, mode="bilinear", dtypes=["uint8"]),
     call("F.interpolate", LINE, scale_factor=2, mode="linear", dtypes=["uint8"], bugs=[WHOLE_WEIGHTS]),
-    blend("F.interpolate", LINE, size=each([1], [7]), mode="linear", align_corners=EITHER, align_mode=each(0, 1)),
+    blend_to_size(
+        "F.interpolate", LINE, size=each([1], [7]), mode="linear", align_corners=EITHER, align_mode=each(0, 1)
+    ),
     blend("F.interpolate", VOLUME, size=each([1, 2, 5], [4, 4, 3]), mode="trilinear", align_corners=EITHER),
     blend(
         "F.upsample",
