@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from functools import reduce
+from functools import cache, reduce
 
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.reductions import total
@@ -75,7 +75,31 @@ def addmm_op(operator: Operator, scope: Scope) -> Value:
 
 @register("multi_dot")
 def multi_dot_op(operator: Operator, scope: Scope) -> Value:
-    return as_scalar_of_release(operator, scope, reduce(scope.MatMul, scope.input_list(operator, "X")))
+    return as_scalar_of_release(operator, scope, _chain(scope, scope.input_list(operator, "X")))
+
+
+def _chain(scope: Scope, factors: list[Value]) -> Value:
+    """Multiply in the cheapest order, as Paddle does. The order decides whether an infinity ends as NaN."""
+    outer = [factors[0].dims[0] if factors[0].rank > 1 else 1, factors[-1].dims[1] if factors[-1].rank > 1 else 1]
+    dims = [outer[0], *(factor.dims[0] for factor in factors[1:]), outer[1]]
+    sizes = [dim for dim in dims if isinstance(dim, int)]
+    if len(sizes) < len(dims):
+        return reduce(scope.MatMul, factors)
+
+    @cache
+    def cheapest(start: int, end: int) -> tuple[int, int]:
+        """The cost of these factors' product, and where to part them."""
+        options = [
+            (cheapest(start, cut)[0] + cheapest(cut, end)[0] + sizes[start] * sizes[cut] * sizes[end], cut)
+            for cut in range(start + 1, end)
+        ]
+        return min(options, default=(0, start))
+
+    def product(start: int, end: int) -> Value:
+        cut = cheapest(start, end)[1]
+        return factors[start] if cut == start else scope.MatMul(product(start, cut), product(cut, end))
+
+    return product(0, len(factors))
 
 
 @register("kron")

@@ -6,6 +6,7 @@ from collections.abc import Sequence
 
 from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.makers.common import in_channels_first, is_channels_last, per_channel
+from fluid_onnx.makers.guarantees import may_be_empty
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 
 
@@ -70,12 +71,21 @@ def instance_norm_op(operator: Operator, scope: Scope) -> Value:
     return scope.InstanceNormalization(x, *_scale_and_bias(operator, scope, x), epsilon=epsilon)
 
 
+def _in_groups(scope: Scope, x: Value, groups: int) -> Value:
+    """As [N, groups, rest]. Images without pixels, which crash onnxruntime, become an empty batch."""
+    batch, *rest = scope.dims(x)
+    if not any(may_be_empty(scope, x, axis) for axis in range(2, x.rank)):
+        return scope.reshape(x, [batch, groups, -1])
+    size = scope.product(rest) // groups
+    return scope.Reshape(x, scope.vector([-1, groups, scope.maximum(size, 1)]))
+
+
 @register("group_norm")
 def group_norm_op(operator: Operator, scope: Scope) -> Value:
     groups, epsilon = operator.attr("groups"), operator.attr("epsilon")
 
     def normalise(x: Value) -> Value:
-        grouped = scope.reshape(x, [scope.dim(x, 0), groups, -1])
+        grouped = _in_groups(scope, x, groups)
         if x.dtype.itemsize > 4:
             grouped = _standardise(scope, grouped, [2], epsilon)
         else:

@@ -20,10 +20,9 @@ CALLS = [
     call("F.layer_norm", tensor("n", 2, 3), [2, 3], each(None, tensor(6, plain=True)), epsilon=0.0009, dtypes=FLOATS),
     call("F.instance_norm", each(IMAGE, tensor("n", 4, "w"), tensor("n", 4)), eps=0.01, dtypes=FLOATS),
     call("F.instance_norm", IMAGE, weight=CHANNELS, bias=CHANNELS, dtypes=FLOATS),
-    # onnxruntime's InstanceNormalization crashes on an image without pixels.
     call(
         "F.group_norm",
-        tensor("n", 4, "h+1", 4),
+        tensor("n", 4, "h", 4),
         each(1, 2, 4),
         0.01,
         each(None, CHANNELS),
@@ -84,6 +83,8 @@ CALLS = [
         each([FINITE, tensor("m", 2, plain=True), tensor(2, plain=True)], [tensor("m"), tensor("m")]),
         dtypes=FLOATS,
     ),
+    call("linalg.multi_dot", [tensor(4, 2), tensor(2, 3), tensor(3)], dtypes=FLOATS),
+    call("linalg.multi_dot", [tensor(3), tensor(3, 4), tensor(4, 2), tensor(2, 5)], dtypes=FLOATS),
     call("mm", MATRIX, tensor("m", "k")),
     call("bmm", BATCH, tensor("b", "m", "k")),
     call("mv", MATRIX, tensor("m")),
