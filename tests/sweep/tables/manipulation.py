@@ -1,14 +1,31 @@
 """Functions that reshape, join, part, repeat or reorder."""
 
-from tests.sweep import ALL, call, each, exact, index, tensor
+from tests.sweep import ALL, PaddleBug, call, each, exact, index, tensor
 
 SCALAR, VECTOR, MATRIX, CUBE = tensor(), tensor("n"), tensor("n", "m"), tensor("n", "m", 2)
 ANY_RANK = each(MATRIX, SCALAR, VECTOR, CUBE)
 AXES = each(0, -1)
 FEW = ("float32", "int64", "bool")  # for functions that Python spells with others, which meet every dtype
 
+
+def copies_a_size_of_an_empty_input(run):
+    x, shape = run.arrays[0], run.arguments[1]
+    pairs = zip(shape, x.shape, strict=False) if isinstance(shape, list) else ()
+    return x.size == 0 and any(wanted == 0 and size > 0 for wanted, size in pairs)
+
+
+ZERO_IS_EMPTY = PaddleBug(
+    "reshape reads a 0 as a size of 0, and not as a copy, once the input is empty", copies_a_size_of_an_empty_input
+)
+
 CALLS = [
-    call("reshape", CUBE, each([-1], [0, -1], [2, -1], [0, 0, 1, 2], exact([-1, 2], "int32")), dtypes=ALL),
+    call(
+        "reshape",
+        CUBE,
+        each([-1], [0, -1], [2, -1], [0, 0, 1, 2], exact([-1, 2], "int32")),
+        dtypes=ALL,
+        bugs=[ZERO_IS_EMPTY],
+    ),
     call("flatten", ANY_RANK, each(0, -1)),
     call("ravel atleast_1d atleast_2d atleast_3d", ANY_RANK, dtypes=FEW),
     call("unflatten", tensor("n", "2*m"), -1, each([2, -1], [-1, 1]), dtypes=FEW),
