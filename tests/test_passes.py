@@ -26,6 +26,10 @@ def convolve(x, size=3, groups=1, **options):
     return F.conv2d(x, weight(4, 4 // groups, size, size), weight(4), padding=size // 2, groups=groups, **options)
 
 
+def gated(x):
+    return x + x * F.sigmoid(x.mean([2, 3], keepdim=True))
+
+
 def affine(x):
     return weight(1, low=0.5, high=2) * x + weight(1)
 
@@ -111,7 +115,7 @@ LEAN = {
     "a shift before padding": (lambda x: convolve(affine(x), groups=4), IMAGE, "Add Conv"),
     "between convolutions": (lambda x: convolve(affine(F.hardswish(convolve(x)))), IMAGE, "Conv HardSwish Conv Conv"),
     "parallel branches": (lambda x: affine(norm(x) + norm(convolve(x, 1, 2)) + norm(convolve(x, 5, 2))), IMAGE, "Conv"),
-    "gated residual": (lambda x: x + x * F.sigmoid(x.mean([2, 3], keepdim=True)), IMAGE, "ReduceMean Sigmoid Add Mul"),
+    "gated residual": (lambda x: gated(convolve(x)), IMAGE, "Conv ReduceMean Sigmoid Add Mul"),
     "channels last": (channels_last, IMAGE, "Conv Relu Conv Tanh Add"),
     "one dimension": (lines, floats((2, 1), 3, (6, 9)), "Unsqueeze Conv Relu Conv Squeeze"),
     "rows": (lambda x: norm(dense(x * 2), 8), floats((3, 2), 8), "Gemm"),

@@ -90,7 +90,7 @@ def fill_zeros_like_op(operator: Operator, scope: Scope) -> Value:
     return scope.full(scope.dims(x), 0, scope.dtype(operator, unset=x.dtype))
 
 
-@register("empty", limits="gives zeros, where Paddle leaves the values open")
+@register("empty")
 def empty_op(operator: Operator, scope: Scope) -> Value:
     return scope.full(scope.size_list(operator, "shape", "ShapeTensor", "ShapeTensorList"), 0, scope.dtype(operator))
 

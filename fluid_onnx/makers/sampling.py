@@ -35,9 +35,7 @@ def affine_grid_op(operator: Operator, scope: Scope) -> Value:
     return scope.reshape(scope.MatMul(points, scope.move_axis(theta, 1, 2)), [scope.dim(theta, 0), *sizes, count])
 
 
-@register(
-    "grid_sampler", limits="samples the nearest voxel also where a bug in CPU kernels before Paddle 3.2 gives zeros"
-)
+@register("grid_sampler")
 def grid_sampler_op(operator: Operator, scope: Scope) -> Value:
     x, grid = scope.inputs(operator, "X", "Grid")
     mode, padding = operator.attr("mode", "bilinear"), operator.attr("padding_mode", "zeros")

@@ -116,7 +116,7 @@ def quantize_linear_op(operator: Operator, scope: Scope) -> dict[str, Any]:
 @register(
     "dequantize_linear",
     ignores=LINEAR,
-    limits="float8 is refused; dequantises in PIR too, where a bug makes Paddle 3 quantise",
+    limits="float8 is refused",
 )
 def dequantize_linear_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     x, grid = scope.input(operator, "X"), _linear_grid(operator, scope)
