@@ -160,7 +160,7 @@ def retinanet_detection_output_op(operator: Operator, scope: Scope) -> Ragged:
     return with_offsets(scope, rows, counts)
 
 
-@register("matrix_nms", limits=f"{UPRIGHT_ONLY}; equal scores, which Paddle leaves in no set order, come by place")
+@register("matrix_nms", limits=UPRIGHT_ONLY)
 def matrix_nms_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     boxes, scores = scope.inputs(operator, "BBoxes", "Scores")
     geometry.require_upright(boxes)

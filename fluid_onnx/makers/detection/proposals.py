@@ -22,7 +22,6 @@ MOST_GROWTH = math.log(1000 / 16)
 @register(
     "generate_proposals",
     "generate_proposals_v2",
-    limits="equal scores, which Paddle leaves in no set order, come by place",
 )
 def generate_proposals_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     is_first_version = operator.type == "generate_proposals"

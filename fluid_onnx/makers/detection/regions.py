@@ -34,9 +34,7 @@ def _arguments(operator: Operator, scope: Scope) -> tuple[Value, Value, Value, i
     return x, regions, images, height, width, scale
 
 
-@register(
-    "roi_align", limits="gives 0 for an aligned region without area, where a bug in Paddle's CPU kernel divides 0 by 0"
-)
+@register("roi_align")
 def roi_align_op(operator: Operator, scope: Scope) -> Ragged:
     x, regions, images, height, width, scale = _arguments(operator, scope)
     samples, is_aligned = max(operator.attr("sampling_ratio"), 0), operator.attr("aligned")
@@ -136,14 +134,22 @@ def psroi_pool_op(operator: Operator, scope: Scope) -> Ragged:
     limits = scope.Relu(scope.Min(limits, scope.cast(scope.vector([columns, rows] * 2), x.dtype)))
     left, upper, right, lower = (scope.Gather(scope.cast(limits, INT64), edge, axis=2) for edge in range(4))
 
-    totals = scope.CumSum(scope.CumSum(scope.pad(scope.cast(x, FLOAT64), [0, 0, 1, 1], [0] * 4), 2), 3)
-    totals = scope.Flatten(scope.move_axis(scope.reshape(totals, [batch, channels, -1]), 1, 2), axis=2)
     planes = (seq.column(scope, images) * len(bins) + np.arange(len(bins))) * (rows + 1)
 
-    def total(row: Value, column: Value) -> Value:
-        return scope.Gather(totals, (planes + row) * (columns + 1) + column)
+    def sums_of(terms: Value) -> Value:
+        totals = scope.CumSum(scope.CumSum(scope.pad(scope.cast(terms, FLOAT64), [0, 0, 1, 1], [0] * 4), 2), 3)
+        totals = scope.Flatten(scope.move_axis(scope.reshape(totals, [batch, channels, -1]), 1, 2), axis=2)
 
-    sums = total(lower, right) - total(lower, left) - (total(upper, right) - total(upper, left))
+        def total(row: Value, column: Value) -> Value:
+            return scope.Gather(totals, (planes + row) * (columns + 1) + column)
+
+        return total(lower, right) - total(lower, left) - (total(upper, right) - total(upper, left))
+
+    # An infinity would spoil every later total, so those are counted apart. NaN counts as one of each sign.
+    is_below_infinity, is_above_infinity = x < np.inf, x > -np.inf
+    sums = sums_of(scope.Where(is_below_infinity & is_above_infinity, x, 0))
+    sums = scope.Where(sums_of(~is_below_infinity) > 0, np.inf, sums)
+    sums = scope.Where(sums_of(~is_above_infinity) > 0, sums - np.inf, sums)
     areas = scope.unsqueeze(scope.Max(scope.cast((right - left) * (lower - upper), x.dtype), 1), [2])
     pooled = scope.move_axis(scope.cast(sums, x.dtype) / areas, 2, 1)
     return Ragged(scope.reshape(pooled, [-1, channels, height, width]), ())

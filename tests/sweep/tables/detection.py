@@ -79,6 +79,7 @@ CALLS = [
     call(
         "vision.roi_pool vision.psroi_pool", FINITE_MAP, each(boxes(6), plain(6, 4, high=8)), COUNTS, 2, each(1.0, 0.5)
     ),
+    call("vision.psroi_pool", tensor(1, 8, 4, 4), boxes(3, high=5), exact([3], "int32"), 2, dtypes=FLOATS),
     call("vision.nms", each(boxes("n"), plain("n", 4)), each(0.3, 0.0, 1.0), each(None, scores("n"))),
     call("vision.nms", boxes(6), 0.3, scores(6), index(6, high=2), [0, 1], each(None, 2)),
     call(
