@@ -31,7 +31,8 @@ def load_program(
     Raises ModelError, with the file, the cause and the next step.
     """
     was_collecting = gc.isenabled()
-    gc.disable()  # a program is many small objects without cycles, and searching them for cycles doubles the time
+    if was_collecting:  # else another thread is reading a model, and will turn it on again
+        gc.disable()  # a program is many small objects, and searching them for cycles doubles the time
     try:
         program = _load(locate(model, model_filename, params_filename), paddle_version)
     except OSError as error:

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
 from typing import Any, Literal
@@ -28,6 +28,13 @@ class StoredTensor:
     length: int
     dtype: np.dtype[Any]
     shape: tuple[int, ...]
+
+    def rows(self, start: int, stop: int) -> StoredTensor:
+        """A range of the first axis."""
+        count = min(stop, self.shape[0]) - start
+        row_bytes = self.length // self.shape[0]
+        offset = self.offset + start * row_bytes
+        return replace(self, offset=offset, length=count * row_bytes, shape=(count, *self.shape[1:]))
 
     def load(self) -> np.ndarray:
         with self.path.open("rb") as file:

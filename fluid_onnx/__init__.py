@@ -7,6 +7,7 @@ from typing import TYPE_CHECKING, Any
 
 from fluid_onnx.errors import (
     FluidOnnxError,
+    InternalError,
     ModelError,
     OpsetError,
     OutputError,
@@ -26,6 +27,7 @@ __version__ = "0.1.0"
 __all__ = [
     "ConversionResult",
     "FluidOnnxError",
+    "InternalError",
     "ModelError",
     "OpsetError",
     "OutputError",

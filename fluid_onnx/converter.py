@@ -16,6 +16,7 @@ from fluid_onnx.bindings import Ragged
 from fluid_onnx.cut import Cut
 from fluid_onnx.dispatch import convert_operator, describe
 from fluid_onnx.errors import FluidOnnxError, OpsetError, UnsupportedError, UsageError
+from fluid_onnx.graph.builder import Abilities
 from fluid_onnx.graph.values import INT64, Dim, Model, Value
 from fluid_onnx.lod import lod_names
 from fluid_onnx.makers.control.forms import OneOf
@@ -33,7 +34,8 @@ Shapes = Mapping[str, Sequence[Dim]]
 class Converted:
     model: Model
     scope: Scope
-    opset_reason: str = ""  # what made the opset rise, if it did
+    opset_reason: str  # what made the opset rise, if it did
+    warnings: list[str]
 
 
 def all_operators(cut: Cut) -> Iterator[Operator]:
@@ -70,27 +72,43 @@ def _refuse_shared_memory(program: Program, cut: Cut) -> None:
             )
 
 
-def build_at_lowest_opset(program: Program, cut: Cut, opset: int, shapes: Shapes) -> Converted:
-    """Convert at the first opset, from `opset` on, that works."""
-    _refuse_shared_memory(program, cut)
-    reason = ""
-    settled: Causes = {}
-    while True:
-        scope = Scope(program, opset, convert_operator)
-        scope.ranks = Ranks(settled)
-        try:
-            model = _build(scope, cut, shapes)
-        except OpsetError as error:
-            if not opset < error.needed <= LAST_OPSET:
-                raise UnsupportedError(f"{error} needs opset {error.needed}, which is out of range.") from error
-            opset, reason = error.needed, str(error)
-        except UnsupportedError:
-            if not scope.ranks.findings():  # with more ranks known, it may yet convert
-                raise
-        else:
-            if not scope.ranks.findings():
-                return Converted(model, scope, reason)
-        settled = {**settled, **scope.ranks.findings()}
+@dataclass(frozen=True)
+class Walk:
+    """What stays the same from one attempt at a conversion to the next."""
+
+    program: Program
+    cut: Cut
+    abilities: Abilities
+
+    def at_lowest_opset(self, opset: int, shapes: Shapes) -> Converted:
+        """Convert at the first opset, from `opset` on, that works."""
+        _refuse_shared_memory(self.program, self.cut)
+        reason = ""
+        while True:
+            try:
+                model, scope = self._with_settled_ranks(opset, shapes)
+            except OpsetError as error:
+                if not opset < error.needed <= LAST_OPSET:
+                    raise UnsupportedError(f"{error} needs opset {error.needed}, which is out of range.") from error
+                opset, reason = error.needed, str(error)
+            else:
+                return Converted(model, scope, reason, list(scope.warnings))
+
+    def _with_settled_ranks(self, opset: int, shapes: Shapes) -> tuple[Model, Scope]:
+        """Convert again for as long as an attempt reveals the rank of another squeeze."""
+        settled: Causes = {}
+        while True:
+            scope = Scope(self.program, opset, self.abilities, convert_operator)
+            scope.ranks = Ranks(settled)
+            try:
+                model = _build(scope, self.cut, shapes)
+            except UnsupportedError:
+                if not scope.ranks.findings():
+                    raise
+            else:
+                if not scope.ranks.findings():
+                    return model, scope
+            settled = {**settled, **scope.ranks.findings()}
 
 
 def _build(scope: Scope, cut: Cut, shapes: Shapes) -> Model:

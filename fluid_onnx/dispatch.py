@@ -9,12 +9,12 @@ import numpy as np
 
 from fluid.program import Operator
 from fluid_onnx.bindings import Binding, Composite, Missing, Ragged
-from fluid_onnx.errors import FluidOnnxError, ModelError, OpsetError, PluginError, UnsupportedError
+from fluid_onnx.errors import FluidOnnxError, InternalError, ModelError, OpsetError, PluginError, UnsupportedError
 from fluid_onnx.graph.values import Value
 from fluid_onnx.lod import inherited_lod
 from fluid_onnx.makers.control.cases import convert_by_cases, has_open_input
 from fluid_onnx.naming import origin_of
-from fluid_onnx.ops import Maker, Terms, node_maker, terms
+from fluid_onnx.ops import Maker, node_maker, table
 from fluid_onnx.scope import Scope
 
 MAIN_SLOTS = ("Out", "Output", "Y", "Result", "out")
@@ -29,6 +29,8 @@ def convert_operator(operator: Operator, scope: Scope) -> None:
             convert_by_cases(operator, scope, _convert)
         else:
             _convert(operator, scope)
+    except MemoryError:
+        raise
     except Exception as error:
         if hasattr(error, "operator"):  # from an inner block, and already explained
             raise
@@ -40,10 +42,10 @@ def convert_operator(operator: Operator, scope: Scope) -> None:
 
 
 def _convert(operator: Operator, scope: Scope) -> None:
-    its_terms = terms.get(operator.type, Terms())
-    scope.require_opset(its_terms.opset, "")
-    results = _call(node_maker[operator.type], operator, scope)
-    _check_nothing_dropped(operator, scope, its_terms.ignores)
+    entry = table()[operator.type]
+    scope.require_opset(entry.opset, "")
+    results = _call(entry.maker, operator, scope)
+    _check_nothing_dropped(operator, scope, entry.ignores)
     _bind(operator, scope, results)
 
 
@@ -69,11 +71,13 @@ def _explain(error: Exception, operator: Operator, maker: Maker) -> FluidOnnxErr
     where = describe(operator)
     if isinstance(error, OpsetError):
         return OpsetError(f"{where}, for {error}," if str(error) else where, error.needed)
+    if isinstance(error, InternalError):
+        return InternalError(error.fault, where)
     if isinstance(error, FluidOnnxError):
         return type(error)(f"{where}: {error}")
     cause = f"{type(error).__name__}: {error}"
     if is_builtin(maker):
-        return UnsupportedError(f"{where}: its inputs or attributes are damaged, or of a kind unknown here ({cause})")
+        return InternalError(cause, where)
     source = getattr(getattr(maker, "__code__", None), "co_filename", None)
     frames = [frame for frame in traceback.extract_tb(error.__traceback__) if frame.filename == source]
     place = f"\n  at {frames[-1].filename}, line {frames[-1].lineno}: {frames[-1].line}" if frames else ""

@@ -8,7 +8,7 @@ from collections.abc import Iterator, Sequence
 
 from fluid.program import Program, Variable
 from fluid.regions import reads
-from fluid_onnx.errors import FluidOnnxError
+from fluid_onnx.errors import FluidOnnxError, InternalError
 from fluid_onnx.options import FIRST_OPSET
 from fluid_onnx.result import FORMAT_NAMES, describe_release, labelled, table
 from fluid_onnx.text import byte_size
@@ -32,14 +32,14 @@ def contents(program: Program) -> str:
 
 def prospects(program: Program, plugins: Sequence[str]) -> str:
     """Convert without writing, to learn what is unsupported, the lowest opset, and where the bytes go."""
-    from fluid_onnx import passes
     from fluid_onnx.accounting import count_parameter_bytes
-    from fluid_onnx.conversion import plan
-    from fluid_onnx.converter import build_at_lowest_opset, unsupported_operators
-    from fluid_onnx.plugins import plugged_in
+    from fluid_onnx.conversion_options import ConversionOptions
+    from fluid_onnx.converter import Walk, unsupported_operators
+    from fluid_onnx.passes.pipeline import run_passes
+    from fluid_onnx.translation import planned
 
-    with plugged_in(plugins, program):
-        cut = plan(program)
+    options = ConversionOptions(plugins=plugins)
+    with planned(program, options) as (cut, _):
         read = {name for operator in cut.operators for name in reads(operator)}
         sizes = {name: variable.stored.length for name, variable in program.variables.items() if variable.stored}
         unused = sum(size for name, size in sizes.items() if name not in read)
@@ -47,10 +47,12 @@ def prospects(program: Program, plugins: Sequence[str]) -> str:
         if missing := unsupported_operators(cut):
             return table([*labelled("Unsupported", _tally(missing)), ("Lowest opset", "none"), parameters])
         try:
-            converted = build_at_lowest_opset(program, cut, FIRST_OPSET, {})
+            converted = Walk(program, cut, options.target.abilities).at_lowest_opset(FIRST_OPSET, {})
+        except InternalError:
+            raise
         except FluidOnnxError as error:
             return table([("Unsupported", str(error)), ("Lowest opset", "none"), parameters])
-    passes.finish(converted.model, converted.scope, optimize=True)
+    run_passes(converted.model, converted.scope, options.passes)
     reason = f", for {converted.opset_reason.rstrip(',')}" if converted.opset_reason else ""
     return table(
         [

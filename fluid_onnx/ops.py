@@ -8,12 +8,13 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Iterator, Set
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from contextlib import contextmanager
+from contextvars import ContextVar
+from dataclasses import dataclass, replace
 from typing import Any, TypeVar
 
 from fluid.program import Operator
-from fluid_onnx import options
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.values import Size, Value
 from fluid_onnx.options import FIRST_OPSET
@@ -25,22 +26,62 @@ Maker = Callable[[Operator, Scope], Any]
 M = TypeVar("M", bound=Maker)
 
 LAYER_PREFIX = "layer:"
-# Tried first, so that a command which loads makers on demand seldom needs the rest.
-_COMMONEST_FAMILIES = """elementwise activations matmul shapes convolution normalisation pooling creation slicing
-    reductions layers repeating resizing unary logic"""
 
 
 @dataclass(frozen=True)
-class Terms:
-    """What a maker was registered with."""
+class Entry:
+    """A maker, and the terms that it was registered with."""
 
+    maker: Maker
     ignores: frozenset[str] = frozenset()
     opset: int = FIRST_OPSET
     limits: str = ""
 
 
-node_maker: dict[str, Maker] = {}
-terms: dict[str, Terms] = {}
+Table = dict[str, Entry]
+
+_shared: Table = {}  # our makers, and those that a program registers outside any conversion
+_own: ContextVar[Table] = ContextVar("makers")
+
+
+def table() -> Table:
+    """The table of the conversion under way, or else the one that each conversion starts from."""
+    return _own.get(_shared)
+
+
+@contextmanager
+def own_table() -> Iterator[None]:
+    """Within the block, and in this thread only, makers are registered in a copy of the table."""
+    token = _own.set(table().copy())
+    try:
+        yield
+    finally:
+        _own.reset(token)
+
+
+class _Makers(MutableMapping[str, Maker]):
+    """Shows the makers of whichever table is in use."""
+
+    def __getitem__(self, name: str) -> Maker:
+        return table()[name].maker
+
+    def __setitem__(self, name: str, maker: Maker) -> None:
+        table()[name] = replace(table().get(name, Entry(maker)), maker=maker)
+
+    def __delitem__(self, name: str) -> None:
+        del table()[name]
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(table())
+
+    def __len__(self) -> int:
+        return len(table())
+
+    def copy(self) -> dict[str, Maker]:
+        return dict(self)
+
+
+node_maker = _Makers()
 
 
 def register(*types: str, ignores: Iterable[str] = (), opset: int = FIRST_OPSET, limits: str = "") -> Callable[[M], M]:
@@ -51,11 +92,11 @@ def register(*types: str, ignores: Iterable[str] = (), opset: int = FIRST_OPSET,
     """
     if not types or not all(isinstance(name, str) for name in types):
         raise TypeError('register takes the names of operators, as in @register("relu")')
+    ignored = frozenset([ignores] if isinstance(ignores, str) else ignores)
 
     def decorate(maker: M) -> M:
         for name in types:
-            node_maker[name] = maker
-            terms[name] = Terms(frozenset([ignores] if isinstance(ignores, str) else ignores), opset, limits)
+            table()[name] = Entry(maker, ignored, opset, limits)
         return maker
 
     return decorate
@@ -69,19 +110,10 @@ def register_layer(*names: str, opset: int = FIRST_OPSET) -> Callable[[M], M]:
     return register(*(LAYER_PREFIX + name.strip("/") for name in names), ignores={"X", "Parameters"}, opset=opset)
 
 
-def load_builtin_makers(types: Set[str] | None = None) -> None:
-    """Import families until each of these operator types has a maker; without `types`, import them all."""
-    for family in _families():
-        if types is not None and types <= node_maker.keys():
-            return
-        importlib.import_module(family)
-
-
-def _families() -> Iterator[str]:
-    yield from (f"fluid_onnx.makers.{name}" for name in _COMMONEST_FAMILIES.split())
+def _load_builtin_makers() -> None:
     package = importlib.import_module("fluid_onnx.makers")
-    yield from (module.name for module in pkgutil.walk_packages(package.__path__, "fluid_onnx.makers."))
+    for module in pkgutil.walk_packages(package.__path__, "fluid_onnx.makers."):
+        importlib.import_module(module.name)
 
 
-if not options.loads_makers_on_demand:
-    load_builtin_makers()
+_load_builtin_makers()

@@ -11,6 +11,3 @@ PRODUCER = "fluid-onnx"
 # Keys of the metadata that an export leaves for validation.
 RENAMED_KEY = "fluid_onnx.renamed"
 PRECISION_KEY = "fluid_onnx.precision"
-
-# Only a command that runs nobody else's code sets this. All others find the table of makers whole.
-loads_makers_on_demand = False

@@ -8,9 +8,7 @@ from __future__ import annotations
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from fluid.program import Program
-from fluid_onnx.converter import Converted, Shapes, all_operators, build_at_lowest_opset
-from fluid_onnx.cut import Cut
+from fluid_onnx.converter import Converted, Shapes, Walk, all_operators
 from fluid_onnx.dispatch import describe
 from fluid_onnx.errors import UnsupportedError, UsageError
 from fluid_onnx.graph.values import Dim, Model, Node
@@ -26,8 +24,8 @@ class Freed(NamedTuple):
     symbol: str
 
 
-def check_freed_sizes(program: Program, cut: Cut, shapes: Shapes, converted: Converted) -> None:
-    trials = _Trials(program, cut, shapes, converted.model)
+def check_freed_sizes(walk: Walk, shapes: Shapes, converted: Converted) -> None:
+    trials = _Trials(walk, shapes, converted.model)
     for size in {size.symbol: size for size in trials.freed}.values():
         if pin := trials.pin_of(size):
             raise UsageError(
@@ -37,15 +35,16 @@ def check_freed_sizes(program: Program, cut: Cut, shapes: Shapes, converted: Con
 
 
 class _Trials:
-    def __init__(self, program: Program, cut: Cut, shapes: Shapes, model: Model) -> None:
-        self._program, self._cut, self._model = program, cut, model
+    def __init__(self, walk: Walk, shapes: Shapes, model: Model) -> None:
+        self._walk = walk
+        self._model = model
         inputs = zip(model.input_names, model.graph.inputs, strict=True)
-        self._shapes = {name: value.dims for name, value in inputs if name in cut.inputs}
+        self._shapes = {name: value.dims for name, value in inputs if name in walk.cut.inputs}
         self.freed = list(self._find_freed(shapes))
 
     def _find_freed(self, shapes: Shapes) -> Iterator[Freed]:
         for name in shapes:
-            declared = self._program.variables.get(self._cut.inputs[name].declared_as)
+            declared = self._walk.program.variables.get(self._walk.cut.inputs[name].declared_as)
             for axis, saved in enumerate(declared.shape or () if declared else ()):
                 if saved > 0 and isinstance(symbol := self._shapes[name][axis], str):
                     yield Freed(name, axis, saved, symbol)
@@ -82,7 +81,7 @@ class _Trials:
             dims[:1] = [batch if batch and isinstance(dim, str) else dim for dim in dims[:1]]
         for size in self.freed:
             shapes[size.input][size.axis] = value if size.symbol == tried.symbol else size.saved * others
-        return build_at_lowest_opset(self._program, self._cut, self._model.opset, shapes).model
+        return self._walk.at_lowest_opset(self._model.opset, shapes).model
 
     def _spill(self, size: Freed, as_saved: Model, trial: Model) -> str | None:
         """A reshape to [-1, 512] takes a larger image, but makes more samples of it."""
@@ -94,7 +93,7 @@ class _Trials:
         return f"{self._describe(node)}, which would spread each sample over the batch." if node else None
 
     def _describe(self, node: Node) -> str:
-        return next(describe(each) for each in all_operators(self._cut) if origin_of(each) == node.origins[0])
+        return next(describe(each) for each in all_operators(self._walk.cut) if origin_of(each) == node.origins[0])
 
 
 def _reshapes(model: Model) -> list[Node]:

@@ -1,4 +1,4 @@
-"""Users' makers: loaded for one conversion, and taken out of the table after it."""
+"""Users' makers, which are registered in the table of one conversion."""
 
 from __future__ import annotations
 
@@ -6,6 +6,7 @@ import importlib
 import importlib.util
 import os
 import sys
+import threading
 import traceback
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -16,7 +17,7 @@ from fluid.program import Operator, Program
 from fluid_onnx.errors import FluidOnnxError, PluginError, UsageError
 from fluid_onnx.graph.values import Value
 from fluid_onnx.layers import layer_names
-from fluid_onnx.ops import LAYER_PREFIX, Maker, Terms, load_builtin_makers, node_maker, register, terms
+from fluid_onnx.ops import LAYER_PREFIX, Table, own_table, register, table
 from fluid_onnx.options import ENTRY_POINTS
 from fluid_onnx.scope import Scope
 from fluid_onnx.text import nearest
@@ -24,27 +25,24 @@ from fluid_onnx.text import nearest
 CUSTOM_DOMAIN = "paddle"
 
 # Python runs a module once, so what it registered is kept for the conversions that follow.
-_registered_by: dict[str, dict[str, tuple[Maker, Terms]]] = {}
+_registered_by: dict[str, Table] = {}
+# Held while a plug-in runs, or a second thread could find its module imported and its makers not yet kept.
+_loading = threading.RLock()
 
 
 @contextmanager
-def plugged_in(plugins: Sequence[str | Path], program: Program | None = None) -> Iterator[dict[str, str]]:
-    """Load our makers for `program`, installed plug-ins, then these. Give the plug-in of each type that these made."""
-    load_builtin_makers({operator.type for operator in program.block.walk()} if program else None)
-    makers_before, terms_before = dict(node_maker), dict(terms)
-    try:
-        for name, load in _installed():
-            _load(name, load, runs_once=True)
+def plugged_in(plugins: Sequence[str | Path]) -> Iterator[dict[str, str]]:
+    """Load the installed plug-ins, then these, into a new table. Give the plug-in of each type that these made."""
+    with own_table():
         registered = {}
-        for plugin in map(str, [plugins] if isinstance(plugins, str | Path) else plugins):
-            is_file = plugin.endswith(".py") or os.sep in plugin or "/" in plugin
-            load = partial(_run_file if is_file else _import_module, plugin)
-            registered.update(dict.fromkeys(_load(plugin, load, runs_once=not is_file), plugin))
+        with _loading:
+            for name, load in _installed():
+                _load(name, load, runs_once=True)
+            for plugin in map(str, plugins):
+                is_file = plugin.endswith(".py") or os.sep in plugin or "/" in plugin
+                load = partial(_run_file if is_file else _import_module, plugin)
+                registered.update(dict.fromkeys(_load(plugin, load, runs_once=not is_file), plugin))
         yield registered
-    finally:
-        for table, before in ((node_maker, makers_before), (terms, terms_before)):
-            table.clear()
-            table.update(before)  # type: ignore[arg-type]
 
 
 def _installed() -> list[tuple[str, Callable[[], object]]]:
@@ -54,7 +52,7 @@ def _installed() -> list[tuple[str, Callable[[], object]]]:
 
 
 def _load(name: str, load: Callable[[], object], *, runs_once: bool) -> list[str]:
-    before = dict(node_maker)
+    before = table().copy()
     try:
         load()
     except FluidOnnxError:
@@ -63,11 +61,10 @@ def _load(name: str, load: Callable[[], object], *, runs_once: bool) -> list[str
         frames = [f for f in traceback.extract_tb(error.__traceback__) if f.name == "<module>"]
         place = f"\n  at {frames[-1].filename}, line {frames[-1].lineno}: {frames[-1].line}" if frames else ""
         raise PluginError(f"the plug-in {name} did not load: {type(error).__name__}: {error}{place}") from error
-    added = {key: (maker, terms.get(key, Terms())) for key, maker in node_maker.items() if before.get(key) is not maker}
+    added = {key: entry for key, entry in table().items() if before.get(key) is not entry}
     if runs_once:
         added = _registered_by[name] = {**_registered_by.get(name, {}), **added}
-    for key, (maker, its_terms) in added.items():
-        node_maker[key], terms[key] = maker, its_terms
+    table().update(added)
     return list(added)
 
 

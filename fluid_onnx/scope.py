@@ -12,14 +12,17 @@ from fluid.program import Operator, Program, Release, Variable
 from fluid.releases import Change, dotted
 from fluid_onnx.bindings import Binding, Composite, Lod, Missing, Ragged
 from fluid_onnx.errors import ModelError, OpsetError, UnsupportedError
+from fluid_onnx.graph.builder import Abilities
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.values import DType, Node, Shape, Size, Value
 from fluid_onnx.ranks import Ranks
 
 
 class Scope(ControlBuilder):
-    def __init__(self, program: Program, opset: int, convert: Callable[[Operator, Scope], None]) -> None:
-        super().__init__(opset)
+    def __init__(
+        self, program: Program, opset: int, abilities: Abilities, convert: Callable[[Operator, Scope], None]
+    ) -> None:
+        super().__init__(opset, abilities)
         self.program = program
         self.variables: MutableMapping[str, Binding] = {}  # what each variable holds at this point of the program
         self.parameters: dict[str, Value] = {}

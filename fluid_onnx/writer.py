@@ -83,8 +83,9 @@ def _write_elements(value: Value, file: BinaryIO, progress: Progress) -> None:
     if isinstance(value.data, StoredTensor):
         _copy(value.data, file, progress)
     else:
-        file.write(np.ascontiguousarray(value.load()).data)
-        progress.advance(value.nbytes)
+        for block in value.blocks():
+            file.write(np.ascontiguousarray(block).data)
+            progress.advance(block.nbytes)
 
 
 def _copy(tensor: StoredTensor, file: BinaryIO, progress: Progress) -> None:

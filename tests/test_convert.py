@@ -98,13 +98,6 @@ def test_makers_loaded_on_demand_write_the_same_file(model, flags, options, tmp_
     assert out.read_bytes() == fluid_onnx.convert(model, tmp_path / "whole.onnx", **options).path.read_bytes()
 
 
-def test_the_command_skips_makers_that_the_model_does_not_need(out):
-    report = "import atexit, sys; atexit.register(lambda: print(*sys.modules)); import fluid_onnx.__main__"
-    loaded = python("-c", report, "convert", "-m", DIGITS, "-s", out).stdout.split()
-    assert "fluid_onnx.makers.convolution" in loaded
-    assert "fluid_onnx.makers.detection" not in loaded
-
-
 def test_paddle2onnx_command_line(capsys, tmp_path, out):
     words = ["--model_dir", linear_model(tmp_path), "-mf", "m.pdmodel", "-pf", "m.pdiparams", "-s", out, "-ov", 9]
     more = [

@@ -11,6 +11,7 @@ import fluid_onnx
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.protos import fill_attribute, fill_tensor, fill_type
 from fluid_onnx.graph.values import Value
+from fluid_onnx.targets.onnxruntime import ONNXRUNTIME
 from tests.harness import build, check, compare, floats, given, import_paddle, weight
 
 paddle = import_paddle()
@@ -28,7 +29,7 @@ def kernel(*shape):
 
 def run_node(op_type, *arrays, opset=17, **attrs):
     """Emit one node, and run whatever the builder makes of it."""
-    builder = ControlBuilder(opset)
+    builder = ControlBuilder(opset, ONNXRUNTIME.abilities)
     inputs = [Value(builder, array.dtype, array.shape) for array in arrays]
     builder.graph.outputs = builder.node(op_type, inputs, **attrs)
     names = {value: f"x{index}" for index, value in enumerate(inputs)}

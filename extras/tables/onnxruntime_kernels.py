@@ -1,4 +1,4 @@
-"""Remake fluid_onnx/graph/kernels.json: the element types that onnxruntime's CPU kernels take.
+"""Remake fluid_onnx/targets/onnxruntime/kernels.json: the element types that onnxruntime's CPU kernels take.
 
     python extras/tables/onnxruntime_kernels.py PYTHON_WITH_THE_OLDEST_ONNXRUNTIME
 
@@ -12,7 +12,7 @@ import subprocess
 import sys
 from pathlib import Path
 
-TABLE = Path(__file__).resolve().parents[2] / "fluid_onnx" / "graph" / "kernels.json"
+TABLE = Path(__file__).resolve().parents[2] / "fluid_onnx" / "targets" / "onnxruntime" / "kernels.json"
 OPSETS = range(11, 24)
 LAST_OPSET_OF_OLDEST = 19
 LETTERS = {

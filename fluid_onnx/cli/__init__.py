@@ -4,15 +4,17 @@ from __future__ import annotations
 
 import argparse
 import importlib
+import logging
 import os
 import signal
 import sys
+import traceback
 from collections.abc import Sequence
 from types import FrameType
 
 from fluid_onnx import __version__
 from fluid_onnx.cli.common import say
-from fluid_onnx.errors import FluidOnnxError
+from fluid_onnx.errors import FluidOnnxError, our_faults_in
 
 COMMANDS = {
     "convert": "Export a PaddlePaddle inference model to ONNX.",
@@ -49,6 +51,8 @@ def _add_version(parser: argparse.ArgumentParser) -> None:
 def _set_up(parser: argparse.ArgumentParser, name: str) -> None:
     command = importlib.import_module(f"fluid_onnx.cli.{name}")
     command.add_arguments(parser)
+    if name != "convert":  # whose flag does more
+        parser.add_argument("--debug", action="store_const", const=[], help="show an error's traceback")
     _add_version(parser)
     parser.set_defaults(run=command.run)
 
@@ -61,11 +65,17 @@ def _run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     args = parser.parse_args(argv)
     args.owns_process = argv is None
     previous = signal.signal(signal.SIGTERM, _interrupt)  # so that half-written files are removed then too
+    if args.debug is not None:
+        logging.basicConfig(format="%(message)s")
+        logging.getLogger("fluid_onnx").setLevel(logging.DEBUG)
     try:
-        status: int = args.run(args)
+        with our_faults_in("the command"):
+            status: int = args.run(args)
         sys.stdout.flush()
         return status
     except FluidOnnxError as error:
+        if args.debug is not None:
+            say(traceback.format_exc(), sys.stderr)
         say(f"error: {error}", sys.stderr)
         return EXIT_ERROR
     except MemoryError:

@@ -46,6 +46,12 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument(
         "--custom_ops", type=json_object, metavar="JSON", help='keep operators as custom nodes: {"paddle_op": "OnnxOp"}'
     )
+    parser.add_argument(
+        "--debug",
+        nargs="*",
+        metavar="PASS",
+        help="show an error's traceback, verify the graph after each pass, and print it after those named",
+    )
     validate.add_check_arguments(parser)
     paddle2onnx.add_arguments(parser)
 
@@ -98,29 +104,18 @@ def _convert_at_allowed_opset(args: argparse.Namespace) -> ConversionResult:
 
 
 def _convert(args: argparse.Namespace, opset: int | None) -> ConversionResult:
-    from fluid_onnx.conversion import convert
+    from fluid_onnx.conversion import convert_files
+    from fluid_onnx.conversion_options import ConversionOptions
 
-    return convert(
-        args.fluid_model,
-        args.onnx_model,
-        model_filename=args.model_filename,
-        params_filename=args.params_filename,
-        paddle_version=args.paddle_version,
-        opset_version=opset,
-        input_shape=args.input_shape,
-        inputs=_names("--inputs", args.inputs),
-        outputs=_names("--outputs", args.outputs),
-        rename=args.rename,
-        metadata=args.metadata,
-        fp16=args.fp16,
-        int8=args.int8,
-        calibration=args.calibration,
-        keep_float=args.keep_float,
-        optimize=not args.no_optimize,
-        external_data=args.external_data,
-        plugins=args.plugin,
-        custom_ops=args.custom_ops,
-    )
+    respelled = {
+        "opset_version": opset,
+        "inputs": _names("--inputs", args.inputs),
+        "outputs": _names("--outputs", args.outputs),
+        "optimize": not args.no_optimize,
+        "plugins": args.plugin,
+        "debug": False if args.debug is None else args.debug,
+    }
+    return convert_files(args.fluid_model, args.onnx_model, ConversionOptions.from_names(vars(args) | respelled))
 
 
 def _names(flag: str, words: list[str] | None) -> list[str] | None:

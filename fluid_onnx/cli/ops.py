@@ -58,14 +58,10 @@ def _plain() -> str:
 
 def _rows() -> list[tuple[str, list[str], int, str]]:
     from fluid.pir_signatures import signatures
-    from fluid_onnx.ops import Terms, node_maker, terms
+    from fluid_onnx.ops import table
 
     known, pir_names = signatures(), defaultdict(list)
     for name in sorted(known):
         if not (name.endswith("_") and name[:-1] in known):  # an in-place form goes without saying
             pir_names[known[name].type].append(name)
-    return [
-        (name, pir_names[name], its.opset, its.limits)
-        for name in sorted(node_maker)
-        for its in [terms.get(name, Terms())]
-    ]
+    return [(name, pir_names[name], entry.opset, entry.limits) for name, entry in sorted(table().items())]

@@ -1,4 +1,4 @@
-"""Imports only what a conversion uses: the makers that the model needs, and parts of `onnx`.
+"""Imports only the parts of `onnx` that a conversion uses.
 
 The `__init__` of `onnx` loads `ml_dtypes`, which takes longer than all the rest of converting ResNet-50. So a command
 puts it off until something asks for more. It does so only in a process of its own, with nobody else's code to run.
@@ -24,7 +24,6 @@ def import_lightly(args: argparse.Namespace) -> None:
 
     needs_all = any(getattr(args, flag, None) for flag in ("plugin", "validate", "int8"))
     if args.owns_process and not (needs_all or "onnx" in sys.modules or entry_points(group=options.ENTRY_POINTS)):
-        options.loads_makers_on_demand = True
         _import_parts_of_onnx()
         atexit.register(gc.freeze)  # searching the graph for garbage as Python exits would take a tenth of the time
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Hashable, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -13,8 +13,9 @@ from fluid.program import StoredTensor
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph import folding
 from fluid_onnx.graph.inference import Result, infer
-from fluid_onnx.graph.kernels import carrier_for, rounds_an_attribute
+from fluid_onnx.graph.kernels import Kernels, rounds_an_attribute, type_to_compute_in
 from fluid_onnx.graph.protos import DTYPES, Schema, schema_for, type_number
+from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.graph.simplify import RESHAPES, simplify
 from fluid_onnx.graph.symbols import Symbols
 from fluid_onnx.graph.values import FLOAT32, FLOAT64, INT32, INT64, SMALL, Deferred, Dim, DType, Graph, Node, Value
@@ -28,11 +29,23 @@ RANDOM = frozenset(
 )
 
 
+@dataclass(frozen=True)
+class Abilities:
+    """What the runtime that is to run the graph can do, and what it gets wrong."""
+
+    kernels: Kernels
+    quirks: frozenset[Quirk] = frozenset()
+
+
+STANDARD = Abilities(Kernels("standard ONNX"))
+
+
 class Builder:
     """`builder.Relu(x)`, like any capitalised method, emits that ONNX node and returns its result."""
 
-    def __init__(self, opset: int) -> None:
+    def __init__(self, opset: int, abilities: Abilities = STANDARD) -> None:
         self.opset = opset
+        self.abilities = abilities
         self.graph = Graph()  # where nodes go now
         self.symbols = Symbols()
         self.origins: tuple[str, ...] = ()
@@ -43,6 +56,9 @@ class Builder:
         if not op_type[:1].isupper():
             raise AttributeError(f"a scope has no helper '{op_type}'")
         return lambda *inputs, **attrs: self.node(op_type, inputs, **attrs)[0]
+
+    def avoids(self, quirk: Quirk) -> bool:
+        return quirk in self.abilities.quirks
 
     def warn(self, message: str) -> None:
         self.warnings[message] = None
@@ -71,12 +87,21 @@ class Builder:
         return value
 
     def computed(
-        self, compute: Callable[..., np.ndarray], sources: Sequence[Value], dtype: DType, shape: Sequence[Dim]
+        self,
+        compute: Callable[..., np.ndarray],
+        sources: Sequence[Value],
+        dtype: DType,
+        shape: Sequence[Dim],
+        *,
+        by_rows: bool = False,
     ) -> Value:
-        """A constant that is `compute` of the arrays of other constants. A large one waits until it is written."""
+        """A constant that is `compute` of the arrays of other constants. A large one waits until it is written.
+
+        With `by_rows`, `compute` may be given the same few rows of each source, and gives those rows of the result.
+        """
         depth = 1 + max((s.data.depth for s in sources if isinstance(s.data, Deferred)), default=0)
         value = Value(self, dtype, tuple(shape))
-        value.data = Deferred(compute, tuple(sources), depth)
+        value.data = Deferred(compute, tuple(sources), depth, by_rows)
         if (value.size or 0) <= SMALL or depth > DEFERRED_DEPTH:
             value = self.constant(value.load())
         if value.hint is None and sources:
@@ -147,18 +172,18 @@ class Builder:
                 return [cheaper]
             if folded := self.fold(node, results):
                 return folded
-        carriers = {}
+        stand_ins = {}
         for parameter, value in present:
-            carrier = (
-                value.dtype if value.is_sequence else carrier_for(node.op_type, parameter, value.dtype, self.opset)
-            )
-            if carrier is None:
+            if value.is_sequence:
+                continue
+            dtype = type_to_compute_in(self.abilities.kernels, node.op_type, parameter, value.dtype, self.opset)
+            if dtype is None:
                 return self._spelled_out(node, count, value.dtype)
-            if carrier != value.dtype:
-                carriers[parameter] = (value.dtype, carrier)
+            if dtype != value.dtype:
+                stand_ins[parameter] = (value.dtype, dtype)
         if rounds_an_attribute(node):
             return self._spelled_out(node, count, FLOAT64)
-        return self._cast_around(node, schema, count, carriers) if carriers else self._emit(node, results)
+        return self._cast_around(node, schema, count, stand_ins) if stand_ins else self._emit(node, results)
 
     def _spelled_out(self, node: Node, count: int, dtype: DType) -> list[Value]:
         """Emit other nodes in place of one that no kernel computes to all the digits of its type."""
@@ -166,24 +191,25 @@ class Builder:
 
         form = wide.form_for(node.op_type, dtype)
         if form is None:
-            raise UnsupportedError(f"onnxruntime cannot compute {node.op_type} in {dtype}, and no exact form is known")
+            runtime = self.abilities.kernels.runtime
+            raise UnsupportedError(f"{runtime} cannot compute {node.op_type} in {dtype}, and no exact form is known")
         return wide.apply(form, node, count)
 
     def _emit(self, node: Node, results: list[Result]) -> list[Value]:
         return self.append(node, results)
 
     def _cast_around(
-        self, node: Node, schema: Schema, count: int, carriers: dict[str, tuple[DType, DType]]
+        self, node: Node, schema: Schema, count: int, stand_ins: dict[str, tuple[DType, DType]]
     ) -> list[Value]:
         inputs = [
-            self.Cast(value, to=carriers[parameter][1])
-            if value is not None and (parameter := schema.input_parameter(index)) in carriers
+            self.Cast(value, to=stand_ins[parameter][1])
+            if value is not None and (parameter := schema.input_parameter(index)) in stand_ins
             else value
             for index, value in enumerate(node.inputs)
         ]
         return [
-            self.Cast(value, to=carriers[parameter][0])
-            if (parameter := schema.output_parameter(index)) in carriers
+            self.Cast(value, to=stand_ins[parameter][0])
+            if (parameter := schema.output_parameter(index)) in stand_ins
             else value
             for index, value in enumerate(self.node(node.op_type, inputs, count, **node.attrs))
         ]

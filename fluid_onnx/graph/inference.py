@@ -24,6 +24,7 @@ POINTWISE = frozenset(
     | {"LeakyRelu", "Log", "Neg", "Not", "Reciprocal", "Relu", "Round", "Sigmoid", "Sign", "Sin", "Softplus", "Sqrt"}
     | {"Tanh"}
 )
+LAYERS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "GRU", "LSTM", "RNN"})  # the heavy work
 END = 2**31 - 1  # a slice that ends here or later runs to the end
 
 

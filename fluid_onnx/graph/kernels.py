@@ -1,10 +1,11 @@
-"""Which types onnxruntime computes an operator in, and which other type can stand in for one that it lacks."""
+"""Which types a runtime computes an operator in, and which other type can stand in for one that it lacks."""
 
 from __future__ import annotations
 
-import json
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
 from functools import cache
-from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 
@@ -12,7 +13,7 @@ from fluid_onnx.graph.protos import find_schema
 from fluid_onnx.graph.values import FLOAT16, FLOAT64, DType, Node
 
 # The types that hold every value of another, best first.
-_CARRIERS = {
+_STAND_INS = {
     "bool": ("uint8", "int32", "int64", "float32"),
     "int8": ("int32", "int64", "float32"),
     "uint8": ("int32", "int64", "float32"),
@@ -24,43 +25,55 @@ _CARRIERS = {
 }
 # An integer's overflow wraps around. A wider integer wraps to the same low bits, but a float does not.
 _MAY_OVERFLOW = frozenset({"Conv", "ConvTranspose", "Gemm", "Sum"})
-# onnxruntime's integer kernels for these go through floats themselves, and soon round or saturate.
-_NEVER_WRAP = frozenset({"Pow", "ReduceProd"})
-# These have float64 kernels that lose digits: Sigmoid near 0, and the others in steps that they take in float32.
-_COARSE_IN_FLOAT64 = frozenset({"LayerNormalization", "RMSNormalization", "RoiAlign", "Shrink", "Sigmoid"})
+
+
+class KernelRow(NamedTuple):
+    """The types that one type parameter of an operator may have, as NumPy's letters."""
+
+    since_opset: int
+    parameter: str
+    current: str  # in the runtime's latest release
+    portable: str  # in its oldest supported release too
+
+
+@dataclass(frozen=True, eq=False)
+class Kernels:
+    """An operator without rows takes every type that ONNX allows it."""
+
+    runtime: str
+    rows: Mapping[str, Sequence[KernelRow]] = field(default_factory=dict)
+    takes_all_float16: bool = False  # by casting around the kernels that it lacks
+    coarse_in_float64: frozenset[str] = frozenset()  # operators whose float64 kernels lose digits
+    never_wrap: frozenset[str] = frozenset()  # operators whose integer kernels round or saturate
 
 
 @cache
-def _table() -> dict[str, list[tuple[int, str, str, str]]]:
-    table: dict[str, list[tuple[int, str, str, str]]] = json.loads(Path(__file__).with_suffix(".json").read_text())
-    return table
-
-
-@cache
-def carrier_for(op_type: str, parameter: str, dtype: DType, opset: int) -> DType | None:
-    """A type that has a kernel and gives the same results: in the oldest onnxruntime if possible, else in today's."""
+def type_to_compute_in(kernels: Kernels, op_type: str, parameter: str, dtype: DType, opset: int) -> DType | None:
+    """A type that has a kernel and gives the same results: in the oldest release if possible, else in today's."""
     schema = find_schema(op_type, opset)
     assert schema
     allowed = schema.allowed[parameter]
-    if not allowed or (dtype == FLOAT16 and dtype in allowed):  # onnxruntime casts around float16 by itself
+    if not allowed or (dtype == FLOAT16 and dtype in allowed and kernels.takes_all_float16):
         return dtype
-    if dtype == FLOAT64 and op_type in _COARSE_IN_FLOAT64:
+    if dtype == FLOAT64 and op_type in kernels.coarse_in_float64:
         return None
-    rows = [row for row in _table().get(op_type, []) if row[1] == parameter and row[0] <= opset]
-    current, portable = (tuple(map(np.dtype, letters)) for letters in rows[-1][2:]) if rows else (allowed, allowed)
-    wider = map(np.dtype, _CARRIERS.get(dtype.name, ()))
-    candidates = [dtype, *(carrier for carrier in wider if _overflows_alike(op_type, dtype, carrier))]
-    for kernels in (portable, current):
+    wider = map(np.dtype, _STAND_INS.get(dtype.name, ()))
+    candidates = [dtype, *(other for other in wider if _overflows_alike(kernels, op_type, dtype, other))]
+    candidates = [candidate for candidate in candidates if candidate in allowed]
+    rows = [row for row in kernels.rows.get(op_type, ()) if row.parameter == parameter and row.since_opset <= opset]
+    if not rows:
+        return next(iter(candidates), None)
+    for letters in (rows[-1].portable, rows[-1].current):
         for candidate in candidates:
-            if candidate in allowed and candidate in kernels:
+            if candidate in map(np.dtype, letters):
                 return candidate
     return None
 
 
-def _overflows_alike(op_type: str, dtype: DType, carrier: DType) -> bool:
+def _overflows_alike(kernels: Kernels, op_type: str, dtype: DType, stand_in: DType) -> bool:
     if dtype.kind not in "iu":
         return True
-    return op_type not in _NEVER_WRAP and not (carrier.kind == "f" and op_type in _MAY_OVERFLOW)
+    return op_type not in kernels.never_wrap and not (stand_in.kind == "f" and op_type in _MAY_OVERFLOW)
 
 
 def rounds_an_attribute(node: Node) -> bool:

@@ -24,6 +24,7 @@ BOOL, INT32, INT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
 FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
 
 SMALL = 1024  # elements; a larger constant is not kept in memory if it can be had again
+BLOCK_BYTES = 1 << 21  # of a weight that is worked on piece by piece
 
 
 class RankError(UnsupportedError):
@@ -37,11 +38,15 @@ class Deferred:
     compute: Callable[..., np.ndarray]
     sources: tuple[Value, ...]
     depth: int
+    by_rows: bool = False  # whether some rows of the result can be computed from just those rows of each source
     node: Node | None = None  # the node that was folded, should computing it at run time prove better
 
     def load(self) -> np.ndarray:
+        return self.of(*(source.load() for source in self.sources))
+
+    def of(self, *arrays: np.ndarray) -> np.ndarray:
         with np.errstate(all="ignore"):
-            return self.compute(*(source.load() for source in self.sources))
+            return self.compute(*arrays)
 
 
 def _operator(op_type: str, *, reflected: bool = False) -> Callable[[Value, Any], Value]:
@@ -123,6 +128,20 @@ class Value:
         if isinstance(self.data, np.ndarray):
             return self.data
         return np.asarray(self.data.load(), self.dtype).reshape([int(dim) for dim in self.dims])
+
+    def blocks(self, rows: int | None = None) -> Iterator[np.ndarray]:
+        """The elements of a constant, some rows at a time. Where its source allows, it is never in memory whole."""
+        count = int(self.dims[0]) if self.dims else 0
+        rows = rows or max(BLOCK_BYTES * count // max(self.nbytes, 1), 1)
+        if rows >= count:
+            yield self.load()
+        elif isinstance(self.data, StoredTensor):
+            yield from (self.data.rows(start, start + rows).load() for start in range(0, count, rows))
+        elif isinstance(self.data, Deferred) and self.data.by_rows:
+            for arrays in zip(*(source.blocks(rows) for source in self.data.sources), strict=True):
+                yield np.asarray(self.data.of(*arrays), self.dtype)
+        else:
+            yield from np.split(self.load(), range(rows, count, rows))
 
     def made_by(self, *op_types: str) -> Node | None:
         """The node that makes this value, if it is of one of these types."""

@@ -31,7 +31,8 @@ def export(
         import paddle
     except ImportError as error:
         raise UsageError(f"export needs Paddle, which does not import ({error}).") from None
-    from fluid_onnx.conversion import convert
+    from fluid_onnx.conversion import convert_program
+    from fluid_onnx.conversion_options import ConversionOptions
     from fluid_onnx.live.arguments import bind
     from fluid_onnx.live.checking import Findings, check_export
     from fluid_onnx.live.saving import save
@@ -43,14 +44,15 @@ def export(
         raise UsageError("check_inputs applies only with check=True.")
     if isinstance(layer, paddle.DataParallel):
         layer = layer._layers
+    settings = ConversionOptions(**options)
     arguments = bind(layer, input_spec)
     snapshot = Snapshot(layer)
     with tempfile.TemporaryDirectory() as scratch:
         with snapshot.evaluating():
-            saved = save(layer, arguments, Path(scratch), options)
+            saved = save(layer, arguments, Path(scratch), settings)
         with snapshot.evaluating():
-            findings = check_export(saved, snapshot, check_inputs or {}, options) if check else Findings()
-        result = convert(saved.labelled_program(), path, **options)
+            findings = check_export(saved, snapshot, check_inputs or {}, settings) if check else Findings()
+        result = convert_program(saved.labelled_program(), path, settings)
     return replace(
         result,
         notes=(*result.notes, *findings.notes),

@@ -14,6 +14,7 @@ from fluid.program import Block
 from fluid.reference import summarise
 from fluid.regions import needed_for
 from fluid.worker import WorkerError
+from fluid_onnx.conversion_options import ConversionOptions
 from fluid_onnx.errors import UnsupportedError, UsageError
 from fluid_onnx.live import causes, samples
 from fluid_onnx.live.runners import Runners
@@ -42,7 +43,7 @@ class _EndlessLoopError(Exception):
 
 
 def check_export(
-    saved: Saved, snapshot: Snapshot, check_inputs: Mapping[str, Any], options: Mapping[str, Any]
+    saved: Saved, snapshot: Snapshot, check_inputs: Mapping[str, Any], options: ConversionOptions
 ) -> Findings:
     if cause := causes.dropped_shift(saved):
         _refuse(saved, cause)
@@ -57,9 +58,9 @@ def _refuse(saved: Saved, reason: str) -> NoReturn:
     raise UnsupportedError(f"{saved.title} was not exported: {reason}")
 
 
-def _inputs(saved: Saved, options: Mapping[str, Any]) -> dict[str, Input]:
+def _inputs(saved: Saved, options: ConversionOptions) -> dict[str, Input]:
     """As declared, with the sizes that `input_shape` fixes."""
-    chosen = checked_shapes(options.get("input_shape"))
+    chosen = checked_shapes(options.input_shape)
     inputs = {}
     for name, spec in saved.declared_inputs().items():
         shape = list(spec.shape)

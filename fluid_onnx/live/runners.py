@@ -3,10 +3,8 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Mapping
 from contextlib import ExitStack
 from functools import cached_property
-from typing import Any
 
 import numpy as np
 
@@ -15,10 +13,10 @@ from fluid.reference import Paddle
 from fluid.regions import writes
 from fluid.taps import Tap
 from fluid.worker import Tensor, WorkerError
-from fluid_onnx.conversion import convert
+from fluid_onnx.conversion import convert_program
+from fluid_onnx.conversion_options import ConversionOptions
 from fluid_onnx.errors import ValidationError
 from fluid_onnx.live.samples import Feed
-from fluid_onnx.live.saving import reading_options
 from fluid_onnx.validation import backends
 from fluid_onnx.validation.compare import Tolerance
 from fluid_onnx.validation.result import OperatorDetails
@@ -29,7 +27,7 @@ _RANKING = ("argsort", "kthvalue", "top_k", "top_k_v2", "topk")
 
 
 class Runners:
-    def __init__(self, program: Program, options: Mapping[str, Any]) -> None:
+    def __init__(self, program: Program, options: ConversionOptions) -> None:
         self._program = program
         self.options = options
         self._trial = program.path.parent / "trial" / "model.onnx"
@@ -72,9 +70,7 @@ class Runners:
             save_arrays(file, self._own(feed))
         options = Options(batch_size=sys.maxsize, expected_decimal=tolerance.decimal, rtol=tolerance.rtol, data=data)
         try:
-            result = validate_with(
-                self._paddle, self._program.path, self._trial, options, reading_options(self.options)
-            )
+            result = validate_with(self._paddle, self._program.path, self._trial, options, self.options.for_reading)
         except ValidationError as error:
             return str(error)
         diagnosis = result.diagnosis
@@ -98,12 +94,13 @@ class Runners:
         axis = operator.attributes.get("axis", -1)
         return keys.size > 1 and bool((np.diff(np.sort(keys, axis), axis=axis) == 0).any())
 
-    def _prepare_trial(self, options: Mapping[str, Any]) -> str:
+    def _prepare_trial(self, options: ConversionOptions) -> str:
         """Convert and load the trial. Return the reason if there can be none."""
         for keyword in ("inputs", "outputs", "custom_ops"):
-            if options.get(keyword):
+            if getattr(options, keyword):
                 return f"{keyword}= was given"
-        convert(self._program, self._trial, **{key: options[key] for key in _TRIAL_OPTIONS if key in options})
+        trial_options = ConversionOptions(**{keyword: getattr(options, keyword) for keyword in _TRIAL_OPTIONS})
+        convert_program(self._program, self._trial, trial_options)
         try:
             backends.version("onnxruntime")
         except ValidationError:

@@ -16,6 +16,7 @@ import paddle
 from fluid.draft import Names
 from fluid.load import load_program
 from fluid.program import Program
+from fluid_onnx.conversion_options import ConversionOptions
 from fluid_onnx.errors import ModelError
 from fluid_onnx.live.arguments import Arguments, is_input
 
@@ -146,7 +147,7 @@ class Saved:
             yield from zip((value.name for value in traced), given, strict=True)
 
 
-def save(layer: Any, arguments: Arguments, folder: Path, options: Mapping[str, Any]) -> Saved:
+def save(layer: Any, arguments: Arguments, folder: Path, options: ConversionOptions) -> Saved:
     """Leaves the layer changed: Paddle replaces the `forward` of each of its parts."""
     prefix = folder / "model"
     try:
@@ -160,12 +161,7 @@ def save(layer: Any, arguments: Arguments, folder: Path, options: Mapping[str, A
         raise ModelError(f"Paddle could not save {type(layer).__name__} as a static graph: {error}{advice}") from error
     _, (trace, _) = traced.program_cache.last()
     inputs = [value for value in trace.inputs if value is not layer][: len(arguments.positional)]
-    return Saved(layer, arguments, load_program(prefix, **reading_options(options)), inputs, trace.outputs, trace)
-
-
-def reading_options(options: Mapping[str, Any]) -> dict[str, Any]:
-    """The keywords of `convert` that say how to read the saved files."""
-    return {key: options.get(key) for key in ("model_filename", "params_filename", "paddle_version")}
+    return Saved(layer, arguments, load_program(prefix, **options.for_reading), inputs, trace.outputs, trace)
 
 
 def leaves(results: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:

@@ -7,33 +7,29 @@ user's own process, is given only sizes that have been followed through the prog
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
-from typing import Any
+from dataclasses import replace
 
 from fluid.program import Program
-from fluid_onnx.conversion import plan
-from fluid_onnx.converter import build_at_lowest_opset, refuse_unsupported
+from fluid_onnx.conversion_options import ConversionOptions
+from fluid_onnx.converter import Walk, refuse_unsupported
 from fluid_onnx.errors import FluidOnnxError
 from fluid_onnx.graph.values import Value
 from fluid_onnx.live.samples import Shapes
 from fluid_onnx.options import DEFAULT_OPSET
-from fluid_onnx.plugins import plugged_in, register_custom_ops
+from fluid_onnx.translation import planned
 
 _WINDOWED = re.compile("conv|pool|fold")
 
 
-def windows_fit(program: Program, shapes: Shapes, options: Mapping[str, Any]) -> bool:
+def windows_fit(program: Program, shapes: Shapes, options: ConversionOptions) -> bool:
     windowed = [operator for operator in program.block.walk() if _WINDOWED.search(operator.type)]
     if not windowed:
         return True
     try:
-        with plugged_in(options.get("plugins", ())):
-            register_custom_ops(options.get("custom_ops") or {}, program)
-            cut = plan(program, outputs=options.get("outputs"))
+        with planned(program, replace(options, inputs=None)) as (cut, _):
             refuse_unsupported(cut)
-            scope = build_at_lowest_opset(
-                program, cut, DEFAULT_OPSET, {name: shapes[name] for name in cut.inputs}
-            ).scope
+            walk = Walk(program, cut, options.target.abilities)
+            scope = walk.at_lowest_opset(DEFAULT_OPSET, {name: shapes[name] for name in cut.inputs}).scope
     except FluidOnnxError:
         return False
     results = (scope.variables.get(name) for operator in windowed for name in operator.output_names())

@@ -3,239 +3,188 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
-from typing import Any
 
 import numpy as np
 
-from fluid_onnx.graph.builder import FOLDED_IN_MEMORY
-from fluid_onnx.graph.values import FLOAT16, SMALL, Deferred, Node, Value
-from fluid_onnx.passes.patterns import is_part_of_fusable
-from fluid_onnx.passes.rewriter import Rewriter, Rule
+from fluid_onnx.graph.values import FLOAT16, Node, Value
+from fluid_onnx.passes.rewriter import Rewriter, Rules
+from fluid_onnx.passes.steps import CHANNEL_AXIS, STEPS, Affine, as_affine, cancels, chain_ending_in, step_before
+from fluid_onnx.passes.weighted import bias_of, can_rescale, emit_layer, is_plain_product
 
-STEPS = ("Add", "Sub", "Mul", "Div", "BatchNormalization")
-WIDEST = 1 << 20  # channels
-LONGEST_CHAIN = 8  # steps; each node looks back over them, so a longer chain is folded piece by piece
-MOST_CANCELLED = 16  # how much larger than their sum shifts may be: the last four bits
+# An offset is a shift of the input, before it is scaled. A large one may be there to centre it, which keeps digits.
+LARGEST_OFFSET_IN_BIAS = 16
+LARGEST_OFFSET = 1e4
 
 
 @dataclass(frozen=True)
-class Affine:
-    """`x * scale + shift`. Each is float64, and either one number or one for each place along `axis`."""
+class _Layer:
+    """A convolution or a product, whose weights have fixed sizes and whose bias is a constant."""
 
-    x: Value
-    scale: np.ndarray
-    shift: np.ndarray
-    axis: int | None
-    peak: float = 0  # the largest shift between the steps that this stands for, on the scale of its result
+    node: Node
+    bias: np.ndarray
 
-    @property
-    def scales(self) -> bool:
-        return bool((self.scale != 1).any())
+    @classmethod
+    def of(cls, node: Node | None) -> _Layer | None:
+        bias = None if node is None or node.input(1).size is None else bias_of(node)
+        return None if node is None or bias is None else cls(node, bias)
 
     @property
-    def shifts(self) -> bool:
-        return bool(self.shift.any())
+    def weights(self) -> Value:
+        return self.node.input(1)
 
-    def runs_along(self, axis: int) -> bool:
-        return self.axis in (None, axis % self.x.rank)
+    @property
+    def sizes(self) -> list[int]:
+        return [int(size) for size in self.weights.dims]
 
-    def then(self, later: Affine) -> Affine | None:
-        if None not in (self.axis, later.axis) and self.axis != later.axis:
-            return None
-        axis = later.axis if self.axis is None else self.axis
-        carried = self.shift * later.scale
-        shift, peak = carried + later.shift, max(np.abs(carried).max(initial=0), later.peak)
-        return None if cancels(peak, shift) else _checked(Affine(self.x, self.scale * later.scale, shift, axis, peak))
+    @property
+    def groups(self) -> int:
+        return int(self.node.attrs.get("group", 1))
 
+    @property
+    def is_product(self) -> bool:
+        return self.node.op_type in ("Gemm", "MatMul")
 
-def cancels(part: np.ndarray | float, total: np.ndarray) -> bool:
-    """Whether a shift is mostly undone later. Paddle loses digits in between, and `x + big - big` rounds on purpose."""
-    return bool(np.abs(part).max(initial=0) > MOST_CANCELLED * np.abs(total).max(initial=0))
+    @property
+    def channels(self) -> int:
+        """Of its result. Only a Conv has them on its weights' first axis."""
+        return self.sizes[0] if self.node.op_type == "Conv" else self.sizes[1] * self.groups
 
+    @property
+    def is_padded(self) -> bool:
+        return any(self.node.attrs.get("pads", ())) or "auto_pad" in self.node.attrs
 
-def _checked(step: Affine) -> Affine | None:
-    """Folding must not overflow where the steps one by one do not."""
-    limit = np.sqrt(np.finfo(step.x.dtype).max)
-    return step if (np.abs(step.scale) < limit).all() and (np.abs(step.shift) < limit).all() else None
+    def has_channels_of(self, step: Affine) -> bool:
+        if self.is_product:
+            return step.runs_along(-1) and is_plain_product(self.node)
+        return step.runs_along(CHANNEL_AXIS)
 
-
-def as_affine(node: Node) -> Affine | None:
-    result = node.outputs[0]
-    if result.dtype.kind != "f" or not result.shape or is_part_of_fusable(node):
-        return None
-    one, zero = np.ones(1), np.zeros(1)
-    with np.errstate(all="ignore"):
-        if node.op_type == "BatchNormalization":
-            if not all(node.input(index).is_const for index in range(1, 5)):
-                return None
-            gain, bias, mean, variance = (node.input(index).load().astype(np.float64) for index in range(1, 5))
-            scale = gain / np.sqrt(variance + node.attrs.get("epsilon", 1e-5))
-            return _checked(Affine(node.input(0), scale, bias - mean * scale, 1))
-        is_reversed = node.input(0).is_const
-        x, other = (node.input(1), node.input(0)) if is_reversed else (node.input(0), node.input(1))
-        if not other.is_const or x.shape != result.shape or (other.size or WIDEST) >= WIDEST:
-            return None
-        axes = [x.rank - other.rank + axis for axis, size in enumerate(other.dims) if size != 1]
-        if len(axes) > 1 or (is_reversed and node.op_type == "Div"):
-            return None
-        numbers = other.load().astype(np.float64).reshape(-1)
-        scale, shift = {
-            "Add": (one, numbers),
-            "Sub": (-one, numbers) if is_reversed else (one, -numbers),
-            "Mul": (numbers, zero),
-            "Div": (1 / numbers, zero),
-        }[node.op_type]
-        return _checked(Affine(x, scale, shift, axes[0] if axes else None))
-
-
-def _earlier(value: Value, rewriter: Rewriter) -> Affine | None:
-    node = rewriter.sole(value, *STEPS)
-    return as_affine(node) if node else None
-
-
-def chain_ending_in(step: Affine, rewriter: Rewriter) -> tuple[Affine, int]:
-    """Take in the steps before this one; give the number of nodes too."""
-    count = 1
-    while count < LONGEST_CHAIN and (earlier := _earlier(step.x, rewriter)) and (merged := earlier.then(step)):
-        step, count = merged, count + 1
-    return step, count
-
-
-def can_rescale(weights: Value, rewriter: Rewriter) -> bool:
-    """A weight that something else reads too would be stored twice."""
-    sources = weights.data.sources if isinstance(weights.data, Deferred) else ()
-    is_tied = any(rewriter.uses(source) for source in sources if (source.size or 0) > SMALL)
-    is_own = (rewriter.uses(weights) == 1 and not is_tied) or (weights.size or 0) <= SMALL
-    return weights.is_const and is_own and weights.nbytes <= FOLDED_IN_MEMORY
-
-
-def _rescaled(weights: Value, scale: np.ndarray, view: tuple[int, ...]) -> Value:
-    """`weights`, seen in the shape `view`, times `scale`."""
-    if (scale == 1).all():
-        return weights
-    factors = scale.astype(weights.dtype)
-    return weights.builder.computed(lambda array: array.reshape(view) * factors, [weights], weights.dtype, weights.dims)
-
-
-def bias_of(layer: Node) -> np.ndarray | None:
-    bias = layer.optional(2)
-    if bias is None:
-        return np.zeros(1)
-    return bias.load().astype(np.float64) if bias.is_const and bias.rank == 1 else None
-
-
-def _fixed(weights: Value) -> list[int]:
-    return [size for size in weights.dims if isinstance(size, int)]
-
-
-def emit_layer(layer: Node, x: Value, weights: Value, bias: np.ndarray, channels: int, **attrs: Any) -> Value:
-    builder, biases = x.builder, None
-    if bias.any():
-        biases = builder.constant(np.broadcast_to(bias, channels), weights.dtype)
-        biases.hint = biases.hint or f"{weights.name or weights.hint or 'layer'}/bias"
-    if layer.op_type != "MatMul":
-        return builder.node(layer.op_type, [x, weights, biases], **{**layer.attrs, **attrs})[0]
-    if biases is None:
-        return builder.MatMul(x, weights)
-    return builder.Gemm(x, weights, biases) if x.rank == 2 else builder.MatMul(x, weights) + biases
-
-
-def is_plain_product(layer: Node) -> bool:
-    weights = layer.input(1)
-    return layer.input(0).shape is not None and len(weights.shape or ()) == 2 and not layer.attrs
+    def rescaled(self, scale: np.ndarray, view: tuple[int, ...]) -> Value:
+        """Its weights, seen in the shape `view`, times `scale`."""
+        weights = self.weights
+        if (scale == 1).all():
+            return weights
+        factors = scale.astype(weights.dtype)
+        return weights.builder.computed(
+            lambda array: array.reshape(view) * factors, [weights], weights.dtype, weights.dims
+        )
 
 
 def into_layer_before(node: Node, rewriter: Rewriter) -> Value | None:
+    """Steps after a layer, as a change of its weights and bias. Failing that, the same steps in fewer nodes."""
     step = as_affine(node)
-    is_exact = rewriter.is_exact(node.outputs[0])
-    if step is None or (is_exact and step.scales and node.op_type != "BatchNormalization"):
+    if step is None:
         return None
-    step, count = (step, 1) if is_exact else chain_ending_in(step, rewriter)
-    layer = rewriter.sole(step.x, "Conv", "ConvTranspose", "Gemm", "MatMul")
-    if layer is None or layer.input(1).size is None:
-        return _shortened(step, count, node) if count > 1 else None
-    x, weights, bias = layer.input(0), layer.input(1), bias_of(layer)
-    is_product, sizes = layer.op_type in ("Gemm", "MatMul"), _fixed(weights)
-    fits = step.runs_along(-1 if is_product else 1) and (not is_product or is_plain_product(layer))
-    if bias is None or not fits or (step.scales and not can_rescale(weights, rewriter)):
-        return _shortened(step, count, node) if count > 1 else None
-    if cancels(bias * step.scale, bias * step.scale + step.shift):
+    if not rewriter.is_exact(node.outputs[0]):
+        step = chain_ending_in(step, rewriter)
+    elif step.scales and node.op_type != "BatchNormalization":
         return None
-    if layer.op_type == "MatMul" and x.rank != 2 and not step.scales and count == 1:
-        return None  # a product and its bias: already as short as it gets
-    groups = layer.attrs.get("group", 1)
-    channels = sizes[0] if layer.op_type == "Conv" else sizes[1] * groups
-    scale = np.broadcast_to(step.scale, channels)
-    if layer.op_type == "Conv":
-        weights = _rescaled(weights, scale.reshape(-1, 1), (channels, -1))
-    else:
-        weights = _rescaled(weights, scale.reshape(groups, 1, -1, 1), (groups, sizes[0] // groups, sizes[1], -1))
-    return emit_layer(layer, x, weights, bias * step.scale + step.shift, channels)
+    layer = _Layer.of(rewriter.sole(step.x, "Conv", "ConvTranspose", "Gemm", "MatMul"))
+    if layer is None or not layer.has_channels_of(step):
+        return _shortened(step)
+    if step.scales and not can_rescale(layer.weights, rewriter):
+        return _shortened(step)
+    scaled_bias = layer.bias * step.scale
+    bias = scaled_bias + step.shift
+    if cancels(scaled_bias, bias) or _is_product_and_its_bias(layer, step):
+        return None
+    return emit_layer(layer.node, layer.node.input(0), _with_scaled_results(layer, step.scale), bias, layer.channels)
 
 
-def _shortened(step: Affine, count: int, like: Node) -> Value | None:
-    """The same steps in fewer nodes, if that is possible without cancelling digits that the original keeps."""
-    x = step.x
-    builder, shape = x.builder, [-1] + [1] * (x.rank - 1 - step.axis) if step.axis is not None else []
-    if x.dtype == FLOAT16:  # its rounding is so coarse that models rely on it
-        return None
-    if step.scales + step.shifts >= count or (step.shifts and not _scales_first(like, count)):
-        return None
-    scale, shift = (numbers.reshape(shape if numbers.size > 1 else []) for numbers in (step.scale, step.shift))
-    return x * builder.constant(scale, x.dtype) + builder.constant(shift, x.dtype)
+def _is_product_and_its_bias(layer: _Layer, step: Affine) -> bool:
+    """Unless a Gemm can take both, that is as short as it gets."""
+    is_lone_shift = len(step.nodes) == 1 and not step.scales
+    return is_lone_shift and layer.node.op_type == "MatMul" and layer.node.input(0).rank != 2
 
 
-def _scales_first(node: Node, count: int) -> bool:
-    """Whether the chain of that many steps starts with a scale. One that starts by centring x keeps more digits so."""
-    for _ in range(count - 1):
-        node = next(value.node for value in node.inputs if value is not None and value.node)
-    return node.op_type in ("Mul", "Div", "BatchNormalization")
+def _with_scaled_results(layer: _Layer, scale: np.ndarray) -> Value:
+    scale = np.broadcast_to(scale, layer.channels)
+    if layer.node.op_type == "Conv":
+        return layer.rescaled(scale.reshape(-1, 1), (layer.channels, -1))
+    rows, columns = layer.sizes[:2]
+    return layer.rescaled(scale.reshape(layer.groups, 1, -1, 1), (layer.groups, rows // layer.groups, columns, -1))
 
 
-def into_layer_after(layer: Node, rewriter: Rewriter) -> Value | None:
-    step, weights, bias = _earlier(layer.input(0), rewriter), layer.input(1), bias_of(layer)
-    is_product = layer.op_type != "Conv"
-    if step is None or bias is None or not can_rescale(weights, rewriter) or rewriter.is_exact(layer.outputs[0]):
+def _shortened(step: Affine) -> Value | None:
+    needed_nodes = max(step.scales + step.shifts, 1)
+    if len(step.nodes) <= needed_nodes:
         return None
-    step, count = chain_ending_in(step, rewriter)
-    if not step.runs_along(-1 if is_product else 1) or (is_product and not is_plain_product(layer)):
+    if step.x.dtype == FLOAT16:  # its rounding is so coarse that models rely on it
         return None
-    builder, x, sizes, groups = rewriter.builder, step.x, _fixed(weights), layer.attrs.get("group", 1)
-    channels, width = (sizes[1], sizes[0]) if is_product else (sizes[0], sizes[1] * groups)
-    view = (width, channels) if is_product else (groups, channels // groups, width // groups, -1)
-    scale, shift = (
-        np.broadcast_to(numbers, width).reshape((-1, 1) if is_product else (groups, 1, -1, 1))
-        for numbers in (step.scale, step.shift)
-    )
+    if step.shifts and step.nodes[0].op_type in ("Add", "Sub"):  # centring x first keeps more digits
+        return None
+    return step.x * step.constant(step.scale) + step.constant(step.shift)
+
+
+def into_layer_after(node: Node, rewriter: Rewriter) -> Value | None:
+    """Steps before a layer, as a change of its weights and, where the shift can move too, of its bias."""
+    step = step_before(node.input(0), rewriter)
+    layer = _Layer.of(node)
+    if step is None or layer is None:
+        return None
+    if not can_rescale(layer.weights, rewriter) or rewriter.is_exact(node.outputs[0]):
+        return None
+    step = chain_ending_in(step, rewriter)
+    if not layer.has_channels_of(step):
+        return None
     with np.errstate(all="ignore"):
         offset = step.shift / step.scale
-    # Padding is not shifted. And a large shift may be there to centre the input, which keeps digits.
-    is_padded = any(layer.attrs.get("pads", ())) or "auto_pad" in layer.attrs
-    if step.shifts and (is_padded or not (np.abs(offset) < 16).all() or layer.op_type == "MatMul"):
-        if count == 1 or not step.scales or not (np.abs(offset) < 1e4).all():
-            return None
-        shape = [-1] + [1] * (x.rank - 1 - step.axis) if step.axis is not None and offset.size > 1 else []
-        x = x + builder.constant(offset.reshape(shape), x.dtype)
+    x = step.x
+    bias = layer.bias
+    if step.shifts and _bias_can_take(layer, offset):
+        bias = bias + _response(layer, step.shift)
     elif step.shifts:
-        moved = weights.load().reshape(view) * shift
-        bias = bias + (moved.sum(0) if is_product else moved.sum((2, 3)).reshape(-1))
-    return emit_layer(layer, x, _rescaled(weights, scale, view), bias, channels)
+        if len(step.nodes) == 1 or not step.scales or not (np.abs(offset) < LARGEST_OFFSET).all():
+            return None
+        x = x + step.constant(offset)
+    weights = layer.rescaled(_along_inputs(layer, step.scale), _view_by_inputs(layer))
+    return emit_layer(node, x, weights, bias, layer.channels)
+
+
+def _bias_can_take(layer: _Layer, offset: np.ndarray) -> bool:
+    """Padding is not shifted, and a MatMul has no bias."""
+    is_small = bool((np.abs(offset) < LARGEST_OFFSET_IN_BIAS).all())
+    return is_small and not layer.is_padded and layer.node.op_type != "MatMul"
+
+
+def _view_by_inputs(layer: _Layer) -> tuple[int, ...]:
+    """A shape for the weights in which the input's channels have an axis to themselves."""
+    if layer.is_product:
+        return tuple(layer.sizes)
+    return layer.groups, layer.channels // layer.groups, layer.sizes[1], -1
+
+
+def _along_inputs(layer: _Layer, numbers: np.ndarray) -> np.ndarray:
+    """A number for each channel of the input, laid out to broadcast with that view."""
+    if layer.is_product:
+        return np.broadcast_to(numbers, layer.sizes[0]).reshape(-1, 1)
+    return np.broadcast_to(numbers, layer.sizes[1] * layer.groups).reshape(layer.groups, 1, -1, 1)
+
+
+def _response(layer: _Layer, shift: np.ndarray) -> np.ndarray:
+    """What each channel of the result gains when the input is shifted."""
+    terms = layer.weights.load().reshape(_view_by_inputs(layer)) * _along_inputs(layer, shift)
+    return np.asarray(terms.sum(0) if layer.is_product else terms.sum((2, 3)).reshape(-1))
 
 
 def padding_into_convolution(layer: Node, rewriter: Rewriter) -> Value | None:
     pad = rewriter.sole(layer.input(0), "Pad")
-    widths = pad.integers("pads", 1) if pad and len(pad.inputs) == 2 and not pad.attrs else None
-    if pad is None or widths is None or min(widths) < 0 or "auto_pad" in layer.attrs:
+    if pad is None or len(pad.inputs) > 2 or pad.attrs:  # it must pad with zeros
         return None
-    before, after = widths[: len(widths) // 2], widths[len(widths) // 2 :]
-    if any(before[:2] + after[:2]):
+    widths = pad.integers("pads", 1)
+    if widths is None or min(widths) < 0 or "auto_pad" in layer.attrs:
+        return None
+    rank = len(widths) // 2
+    before = widths[:rank]
+    after = widths[rank:]
+    if any(before[:2] + after[:2]):  # the batch or the channels
         return None
     extra = before[2:] + after[2:]
-    pads = [own + more for own, more in zip(layer.attrs.get("pads", [0] * len(extra)), extra, strict=True)]
+    own = layer.attrs.get("pads", [0] * len(extra))
+    pads = [first + second for first, second in zip(own, extra, strict=True)]
     return rewriter.builder.Conv(pad.input(0), *layer.inputs[1:], **{**layer.attrs, "pads": pads})
 
 
-RULES: list[tuple[tuple[str, ...], Rule]] = [
+RULES: Rules = [
     (STEPS, into_layer_before),
     (("Conv", "Gemm", "MatMul"), into_layer_after),
     (("Conv",), padding_into_convolution),

@@ -8,8 +8,9 @@ from typing import Any
 import numpy as np
 
 from fluid_onnx.graph.values import Node, Value
-from fluid_onnx.passes.affine import STEPS, as_affine, bias_of, can_rescale, emit_layer
-from fluid_onnx.passes.rewriter import Rewriter, Rule
+from fluid_onnx.passes.rewriter import Rewriter, Rules
+from fluid_onnx.passes.steps import STEPS, as_affine
+from fluid_onnx.passes.weighted import bias_of, can_rescale, emit_layer
 
 
 @dataclass(frozen=True)
@@ -97,4 +98,4 @@ def gated_residual(node: Node, rewriter: Rewriter) -> Value | None:
     return None
 
 
-RULES: list[tuple[tuple[str, ...], Rule]] = [(("Add",), parallel_convolutions), (("Add",), gated_residual)]
+RULES: Rules = [(("Add",), parallel_convolutions), (("Add",), gated_residual)]

@@ -5,8 +5,8 @@ from __future__ import annotations
 import numpy as np
 
 from fluid_onnx.graph.values import FLOAT32, Node, Value
-from fluid_onnx.passes.affine import as_affine, chain_ending_in
-from fluid_onnx.passes.rewriter import Rewriter, Rule
+from fluid_onnx.passes.rewriter import Rewriter, Rules
+from fluid_onnx.passes.steps import as_affine, chain_ending_in
 
 
 def residual_as_sum(residual: Node, rewriter: Rewriter) -> Value | None:
@@ -21,7 +21,7 @@ def affine_as_convolution(node: Node, rewriter: Rewriter) -> Value | None:
     step = as_affine(node)
     if step is None or step.x.dtype != FLOAT32 or step.x.rank != 4:
         return None
-    step = chain_ending_in(step, rewriter)[0]
+    step = chain_ending_in(step, rewriter)
     activation, channels = step.x.made_by("HardSwish", "Relu"), step.x.dims[1]
     if (
         activation is None
@@ -34,7 +34,7 @@ def affine_as_convolution(node: Node, rewriter: Rewriter) -> Value | None:
     return rewriter.builder.Conv(step.x, scale.reshape(-1, 1, 1, 1), shift, kernel_shape=[1, 1], group=channels)
 
 
-RULES: list[tuple[tuple[str, ...], Rule]] = [
+RULES: Rules = [
     (("Add",), residual_as_sum),
     (("Add",), affine_as_convolution),
 ]

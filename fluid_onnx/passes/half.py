@@ -8,18 +8,20 @@ weights stored in half. Inputs, outputs, the stem and the borders of branches an
 
 from __future__ import annotations
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from fluid_onnx.graph.builder import RANDOM, Builder
+from fluid_onnx.graph.inference import LAYERS
 from fluid_onnx.graph.protos import find_schema
-from fluid_onnx.graph.values import FLOAT16, FLOAT32, SMALL, DType, Graph, Model, Node, Value
+from fluid_onnx.graph.values import FLOAT16, FLOAT32, SMALL, DType, Graph, Node, Value
 
 LARGEST = float(np.finfo(FLOAT16).max)
 SMALLEST_NORMAL = float(np.finfo(FLOAT16).tiny)
 LARGEST_FACTOR = LARGEST**0.5
 STEM_SHARE, STEM_BYTES = 0.03, 128 * 1024  # the most of the weights that the stem may hold
 
-LAYERS = frozenset({"Conv", "ConvTranspose", "Gemm", "MatMul", "Einsum", "GRU", "LSTM", "RNN"})
 # Whatever goes in, these give numbers near 1.
 BOUNDED = frozenset(
     {"Cos", "Erf", "HardSigmoid", "InstanceNormalization", "LayerNormalization", "Sigmoid", "Sin", "Softmax", "Tanh"}
@@ -37,10 +39,10 @@ NEEDS_EXACT = {
 ALWAYS_FLOAT32 = RANDOM | {"Cast", "DequantizeLinear", "QuantizeLinear", *NEEDS_EXACT}
 
 
-def to_half_precision(model: Model, builder: Builder) -> None:
+def to_half_precision(graph: Graph, builder: Builder) -> None:
     exact: set[Value] = set()
-    _find_exact(model.graph, exact)
-    _Halver(builder, exact, _stem(model.graph)).convert(model.graph, {})
+    _find_exact(graph, exact)
+    _Halver(builder, exact, _stem(graph)).convert(graph, {})
 
 
 def _is_weight(value: Value | None) -> bool:
@@ -104,11 +106,14 @@ def _magnitudes(constant: Value) -> np.ndarray:
     return np.abs(array[np.isfinite(array)])
 
 
-def _in_range(array: np.ndarray) -> bool:
+def _in_range(blocks: Iterable[np.ndarray]) -> bool:
     """Infinities are fine. A constant that is tiny throughout, such as an epsilon, would be lost."""
-    finite = np.isfinite(array)
-    largest = max(array.max(initial=0, where=finite), -array.min(initial=0, where=finite))
+    largest = max((np.abs(block).max(initial=0, where=np.isfinite(block)) for block in blocks), default=0)
     return bool(largest == 0 or SMALLEST_NORMAL <= largest <= LARGEST)
+
+
+def _halved(rows: np.ndarray) -> np.ndarray:
+    return rows.astype(FLOAT16)
 
 
 def _moves_batch(node: Node) -> bool:
@@ -207,18 +212,17 @@ class _Halver:
         if node.op_type == "Cast":
             return node.input(0).dtype != bool and node.input(0) not in self._halved
         if node.op_type == "ConstantOfShape":
-            return node.outputs[0].dtype == FLOAT32 and not _in_range(node.attrs.get("value", np.zeros(1)))
+            return node.outputs[0].dtype == FLOAT32 and not _in_range([node.attrs.get("value", np.zeros(1))])
         is_opaque = bool(node.subgraphs() or node.domain) or node.op_type in NEEDS_EXACT
         spreads = not self._wide.isdisjoint(floats) or not all(map(self._fits_half, floats))
         return is_opaque or spreads or _may_overflow(node)
 
     def _fits_half(self, value: Value) -> bool:
         if value.is_const and value not in self._fits:
-            self._fits[value] = _in_range(value.load())
+            self._fits[value] = _in_range(value.blocks())
         return self._fits.get(value, True)
 
     def _halved_weight(self, value: Value) -> Value:
         if value not in self._weights:
-            half = self._builder.computed(lambda array: array.astype(FLOAT16), [value], FLOAT16, value.dims)
-            self._weights[value] = half
+            self._weights[value] = self._builder.computed(_halved, [value], FLOAT16, value.dims, by_rows=True)
         return self._weights[value]

@@ -7,8 +7,8 @@ nodes in a row that only move elements do run in float16, so that the tensor bef
 from __future__ import annotations
 
 from fluid_onnx.graph.builder import Builder
+from fluid_onnx.graph.inference import LAYERS
 from fluid_onnx.graph.values import FLOAT16, Graph, Node, Value
-from fluid_onnx.passes.half import LAYERS
 
 
 def keep_half_rounding(graph: Graph, builder: Builder) -> None:

@@ -10,7 +10,7 @@ from fluid_onnx.graph.inference import BROADCASTING, POINTWISE, content
 from fluid_onnx.graph.opsets import extra_ones
 from fluid_onnx.graph.simplify import RESHAPES
 from fluid_onnx.graph.values import Node, Value
-from fluid_onnx.passes.rewriter import Rewriter, Rule
+from fluid_onnx.passes.rewriter import Rewriter, Rules
 
 ELEMENTWISE = (*sorted((POINTWISE | BROADCASTING) - {"Identity"}),)
 
@@ -207,7 +207,7 @@ def merged_picks(node: Node, rewriter: Rewriter) -> Value | None:
     return builder.Concat(*parts, **node.attrs) if len(parts) < len(node.inputs) else None
 
 
-RULES: list[tuple[tuple[str, ...], Rule]] = [
+RULES: Rules = [
     (tuple(sorted(BROADCASTING)), without_expand),
     ((*ELEMENTWISE, "Cast"), filled_at_once),
     (ELEMENTWISE, past_transpose),

@@ -5,7 +5,8 @@ from __future__ import annotations
 from fluid_onnx.graph.inference import BROADCASTING, POINTWISE
 from fluid_onnx.graph.simplify import is_all
 from fluid_onnx.graph.values import Graph, Node, Value
-from fluid_onnx.passes.rewriter import Rewriter, Rule
+from fluid_onnx.passes.prune import prune
+from fluid_onnx.passes.rewriter import Rewriter, Rules
 from fluid_onnx.passes.weights import substitute
 
 # A loop may not run at all, so nothing moves that could fail on the values that it would then have been spared.
@@ -44,7 +45,7 @@ def _take_invariants(body: Graph) -> list[Node]:
 
 
 def drop_needless_state(graph: Graph) -> None:
-    """Stop reading each carried value that never changes, or always equals another. Pruning then removes it."""
+    """Remove each carried value that never changes, or always equals another."""
     replacements: dict[Value, Value] = {}
     for loop in graph.walk():
         if loop.op_type == "Loop" and not loop.domain:
@@ -56,6 +57,7 @@ def drop_needless_state(graph: Graph) -> None:
         if new.name is None and new.node:
             new.name = old.name
     substitute(graph, replacements)
+    prune(graph)
 
 
 def _needless_state(loop: Node) -> dict[Value, Value]:
@@ -89,4 +91,4 @@ def choice_as_where(node: Node, rewriter: Rewriter) -> list[Value] | None:
     return [a if a is b else builder.Where(test, a, b) for test, (a, b) in zip(tests, pairs, strict=True)]
 
 
-RULES: list[tuple[tuple[str, ...], Rule]] = [(("If",), choice_as_where)]
+RULES: Rules = [(("If",), choice_as_where)]

@@ -7,7 +7,7 @@ import math
 import numpy as np
 
 from fluid_onnx.graph.values import Node, Value
-from fluid_onnx.passes.rewriter import Rewriter, Rule
+from fluid_onnx.passes.rewriter import Rewriter, Rules
 
 
 def _number(value: Value | None) -> float | None:
@@ -146,8 +146,8 @@ def into_layer_norm(node: Node, rewriter: Rewriter) -> Value | None:
     return None
 
 
-RULES: list[tuple[tuple[str, ...], Rule]] = [
+RULES: Rules = [
     (("Mul", "Div"), gated_activation),
     (("Mul", "Div"), layer_norm),
 ]
-FOLLOWING_RULES: list[tuple[tuple[str, ...], Rule]] = [(("Mul", "Add"), into_layer_norm)]
+FOLLOWING_RULES: Rules = [(("Mul", "Add"), into_layer_norm)]

@@ -9,7 +9,7 @@ from __future__ import annotations
 import numpy as np
 
 from fluid_onnx.graph.values import FLOAT32, INT8, INT32, UINT8, Node, Value
-from fluid_onnx.passes.rewriter import Rewriter, Rule
+from fluid_onnx.passes.rewriter import Rewriter, Rules
 
 LAYERS = ("Conv", "ConvTranspose", "Gemm", "MatMul")
 RESHAPES = ("Flatten", "Reshape", "Squeeze", "Transpose", "Unsqueeze")
@@ -136,7 +136,7 @@ def keep_rounding_apart(node: Node, rewriter: Rewriter) -> Value | None:
     return rewriter.builder.QuantizeLinear(rewriter.builder.Sum(node.input(0), 0), *node.inputs[1:], **node.attrs)
 
 
-RULES: list[tuple[tuple[str, ...], Rule]] = [
+RULES: Rules = [
     (RESHAPES, reshape_before_rounding),
     ((*RESHAPES, "MaxPool", "Slice"), keep_pair_in_place),
     (("Gemm", "MatMul"), keep_product_exact),

@@ -9,8 +9,9 @@ import numpy as np
 from fluid_onnx.graph.builder import FOLDED_IN_MEMORY
 from fluid_onnx.graph.inference import BROADCASTING, POINTWISE
 from fluid_onnx.graph.values import FLOAT16, Node, Value
-from fluid_onnx.passes.affine import bias_of, can_rescale, cancels, emit_layer, is_plain_product
-from fluid_onnx.passes.rewriter import Rewriter, Rule
+from fluid_onnx.passes.rewriter import Rewriter, Rules
+from fluid_onnx.passes.steps import cancels
+from fluid_onnx.passes.weighted import bias_of, can_rescale, emit_layer, is_plain_product
 
 MOST_STEPS = 64
 
@@ -116,7 +117,7 @@ def row_first(pick: Node, rewriter: Rewriter) -> Value | None:
     return rows[whole]
 
 
-RULES: list[tuple[tuple[str, ...], Rule]] = [
+RULES: Rules = [
     (("Conv", "Gemm", "MatMul"), merged_layers),
     (("Gather",), row_first),
 ]

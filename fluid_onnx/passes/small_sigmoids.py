@@ -5,9 +5,10 @@ onnxruntime's Sigmoid is right to 1e-7, and gives 0 below that. Its logarithm is
 
 from __future__ import annotations
 
+from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.simplify import RESHAPES
 from fluid_onnx.graph.values import Graph, Node, Value
-from fluid_onnx.passes.rewriter import Rewriter, Rule
+from fluid_onnx.passes.rewriter import Rewriter, rewrite
 
 # These keep a small number small, or give it just an epsilon.
 _KEEP_SMALL = {
@@ -17,15 +18,14 @@ _KEEP_SMALL = {
 }
 
 
-def rules_for(graph: Graph) -> list[tuple[tuple[str, ...], Rule]]:
-    """None, unless the graph has such a sigmoid."""
+def spell_out_small_sigmoids(graph: Graph, builder: ControlBuilder) -> None:
     logged = _logged_sigmoids(graph)
 
     def spell_out(node: Node, rewriter: Rewriter) -> Value | None:
-        builder = rewriter.builder
         return builder.Reciprocal(builder.Exp(-node.input(0)) + 1) if node in logged else None
 
-    return [(("Sigmoid",), spell_out)] if logged else []
+    if logged:
+        rewrite(graph, builder, [(["Sigmoid"], spell_out)])
 
 
 def _logged_sigmoids(graph: Graph) -> set[Node]:

@@ -7,13 +7,10 @@ from collections import defaultdict
 from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
-import numpy as np
-
 from fluid.program import StoredTensor
-from fluid_onnx.graph.values import SMALL, Deferred, Graph, Node, Value
+from fluid_onnx.graph.values import SMALL, UINT8, Deferred, Graph, Node, Value
 
 GLANCE = 256  # bytes that tell nearly all weights apart
-CHUNK = 1 << 22
 WORTH_A_NODE = 64 * 1024
 
 
@@ -32,16 +29,9 @@ def _alike(values: list[Value], key: Callable[[Value], Hashable]) -> list[list[V
     return [group for group in groups.values() if len(group) > 1]
 
 
-def _part(tensor: StoredTensor, start: int, length: int) -> bytes:
-    length = min(length, tensor.length - start)
-    return (
-        replace(tensor, offset=tensor.offset + start, length=length, dtype=np.dtype("u1"), shape=(-1,)).load().tobytes()
-    )
-
-
 def _glance(value: Value) -> Hashable:
     if isinstance(value.data, StoredTensor):
-        return _part(value.data, 0, GLANCE)
+        return replace(value.data, length=min(GLANCE, value.nbytes), dtype=UINT8, shape=(-1,)).load().tobytes()
     if isinstance(value.data, Deferred) and (value.size or 0) > SMALL:
         return _glance(max(value.data.sources, key=lambda source: source.nbytes))  # equal results mostly share a source
     return value.load().reshape(-1)[: GLANCE // value.dtype.itemsize].tobytes()
@@ -49,11 +39,8 @@ def _glance(value: Value) -> Hashable:
 
 def _digest(value: Value) -> bytes:
     digest = hashlib.sha256()
-    if isinstance(value.data, StoredTensor):
-        for start in range(0, value.data.length, CHUNK):
-            digest.update(_part(value.data, start, CHUNK))
-    else:
-        digest.update(value.load().tobytes())
+    for block in value.blocks():
+        digest.update(block.tobytes())
     return digest.digest()
 
 

@@ -1,4 +1,4 @@
-"""Exact forms of the ONNX operators that onnxruntime lacks, or computes coarsely, in float64 or for integers.
+"""Exact forms of the ONNX operators that a runtime lacks, or computes coarsely, in float64 or for integers.
 
 A form is called as `form(builder, *inputs, **attributes)`, and emits only nodes that keep every digit of the type.
 """
@@ -35,7 +35,7 @@ def form_for(op_type: str, dtype: DType) -> Form | None:
 def apply(form: Form, node: Node, count: int) -> list[Value]:
     """Emit what equals the node's first `count` results. A variant that the form does not cover is refused."""
     x = node.input(0)
-    refusal = f"onnxruntime cannot compute {node.op_type} in {x.dtype}, and its exact form"
+    refusal = f"{x.builder.abilities.kernels.runtime} cannot compute {node.op_type} in {x.dtype}, and its exact form"
     try:
         inspect.signature(form).bind(x.builder, *node.inputs, **node.attrs)
     except TypeError as error:

@@ -13,7 +13,7 @@ import numpy as np
 
 from fluid.program import Block, Operator
 from fluid_onnx.bindings import Binding, Ragged
-from fluid_onnx.errors import FluidOnnxError, OpsetError, UnsupportedError
+from fluid_onnx.errors import FluidOnnxError, InternalError, OpsetError, UnsupportedError
 from fluid_onnx.graph.values import INT64, RankError, Shape, Value
 from fluid_onnx.makers.control.blocks import rebind, run_block
 from fluid_onnx.makers.control.branches import Fork, OneSided
@@ -163,7 +163,7 @@ def _try_each(operator: Operator, scope: Scope, cases: list[_Case]) -> list[tupl
         try:
             with scope.subgraph():  # thrown away
                 outcomes.append((case, case.run(operator, scope)))
-        except OpsetError:
+        except (InternalError, OpsetError):
             raise
         except FluidOnnxError as error:
             refusals.append(error)

@@ -1,0 +1,45 @@
+"""onnxruntime on a CPU, from release 1.16 on, with its default optimisation."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+
+from fluid_onnx.graph.builder import Abilities
+from fluid_onnx.graph.kernels import KernelRow, Kernels
+from fluid_onnx.graph.quirks import Quirk
+from fluid_onnx.options import FIRST_OPSET, LAST_OPSET
+from fluid_onnx.passes import cpu, quantised
+from fluid_onnx.passes.digits import keep_digits
+from fluid_onnx.passes.half_rounding import keep_half_rounding
+from fluid_onnx.passes.long_lists import chunk_long_lists
+from fluid_onnx.passes.pipeline import Pass, Purpose
+from fluid_onnx.passes.small_sigmoids import spell_out_small_sigmoids
+from fluid_onnx.targets.target import Target
+
+_TABLE = json.loads(Path(__file__).with_name("kernels.json").read_text())
+
+_KERNELS = Kernels(
+    runtime="onnxruntime",
+    rows={op_type: [KernelRow(*row) for row in rows] for op_type, rows in _TABLE.items()},
+    takes_all_float16=True,
+    # Sigmoid loses them near 0, and the others in steps that they take in float32.
+    coarse_in_float64=frozenset({"LayerNormalization", "RMSNormalization", "RoiAlign", "Shrink", "Sigmoid"}),
+    never_wrap=frozenset({"Pow", "ReduceProd"}),  # they go through floats
+)
+
+ONNXRUNTIME = Target(
+    name="onnxruntime",
+    opsets=range(FIRST_OPSET, LAST_OPSET + 1),
+    abilities=Abilities(_KERNELS, quirks=frozenset(Quirk)),
+    backend="onnxruntime",
+    passes_after={
+        "drop_unseen_floors": [Pass("spell_out_small_sigmoids", spell_out_small_sigmoids)],
+        "merge_equal_constants": [
+            Pass.of_rules("respell_for_cpu", cpu.RULES, Purpose.SPEED_IN_FLOAT32),
+            Pass.of_rules("keep_integer_kernels_exact", quantised.RULES),
+            Pass("chunk_long_lists", chunk_long_lists),
+        ],
+        "unfold_copies": [Pass.of(keep_digits), Pass("keep_half_rounding", keep_half_rounding)],
+    },
+)
