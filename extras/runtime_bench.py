@@ -13,12 +13,12 @@ from cases import Arrays, Case, relative_errors
 from onnx import helper
 
 import fluid_onnx
-from fluid import runner
-from fluid.worker import Tensor, Worker, WorkerError
-from fluid_onnx.validation.backends import BACKENDS
+from fluid.run import runner
+from fluid.run.worker import Tensor, Worker, WorkerError
+from fluid_onnx.running.backend_process import Runtime
+from fluid_onnx.running.backends import BACKENDS
+from fluid_onnx.running.onnx_file import OnnxFile
 from fluid_onnx.validation.obstacles import first_failing_node, plain_cause
-from fluid_onnx.validation.onnx_file import OnnxFile
-from fluid_onnx.validation.runtime import Runtime
 
 TIMEOUT = 120
 OLD = "old onnxruntime"

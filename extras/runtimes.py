@@ -21,7 +21,7 @@ import numpy as np
 from cases import Arrays, Case, find_cases
 from runtime_bench import OLD, Bench, Verdict, largest_error, op_types, with_true_halves
 
-from fluid.load import load_program
+from fluid.read.load import load_program
 from fluid_onnx import FluidOnnxError
 
 PAGE = Path(__file__).resolve().parents[1] / "docs" / "runtimes.md"

@@ -4,6 +4,8 @@
 class FluidOnnxError(Exception):
     """Something that the user can put right. The commands print its message and exit with status 2."""
 
+    names_its_operator = False  # so that the operators around that one do not add their names
+
 
 class UsageError(FluidOnnxError):
     """An argument is wrong, or does not fit the model."""

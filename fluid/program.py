@@ -92,6 +92,11 @@ class Operator:
         return [name for names in self.outputs.values() for name in names]
 
 
+def origin_of(operator: Operator) -> str:
+    """How messages, and the nodes made from an operator, name it."""
+    return f"{operator.saved_type}.{operator.index}"
+
+
 @dataclass(eq=False)
 class Block:
     """Operators in order. Those of an inner block read and overwrite outer variables freely."""

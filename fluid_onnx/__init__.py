@@ -18,10 +18,11 @@ from fluid_onnx.errors import (
 )
 
 if TYPE_CHECKING:
-    from fluid_onnx.conversion import convert
-    from fluid_onnx.live import export
-    from fluid_onnx.result import ConversionResult
-    from fluid_onnx.validation import ValidationResult, validate
+    from fluid_onnx.api.conversion import convert
+    from fluid_onnx.api.conversion_result import ConversionResult
+    from fluid_onnx.api.export import export
+    from fluid_onnx.api.validating import validate
+    from fluid_onnx.validation.verdict import ValidationResult
 
 __version__ = "0.1.0"
 __all__ = [
@@ -43,11 +44,11 @@ __all__ = [
 
 # Imported on first use, so that `--help` does not wait for NumPy and ONNX.
 _HOMES = {
-    "ConversionResult": "result",
-    "ValidationResult": "validation",
-    "convert": "conversion",
-    "export": "live",
-    "validate": "validation",
+    "ConversionResult": "api.conversion_result",
+    "ValidationResult": "validation.verdict",
+    "convert": "api.conversion",
+    "export": "api.export",
+    "validate": "api.validating",
 }
 
 

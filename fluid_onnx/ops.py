@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Iterator, MutableMapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, replace
@@ -17,10 +17,21 @@ from typing import Any, TypeVar
 from fluid.program import Operator
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.values import Size, Value
-from fluid_onnx.options import FIRST_OPSET
 from fluid_onnx.scope import Scope
+from fluid_onnx.support.constants import FIRST_OPSET
+from fluid_onnx.variables.offset_rules import OffsetRule, Offsets
 
-__all__ = ["Operator", "Scope", "Size", "UnsupportedError", "Value", "node_maker", "register", "register_layer"]
+__all__ = [
+    "Offsets",
+    "Operator",
+    "Scope",
+    "Size",
+    "UnsupportedError",
+    "Value",
+    "node_maker",
+    "register",
+    "register_layer",
+]
 
 Maker = Callable[[Operator, Scope], Any]
 M = TypeVar("M", bound=Maker)
@@ -36,6 +47,7 @@ class Entry:
     ignores: frozenset[str] = frozenset()
     opset: int = FIRST_OPSET
     limits: str = ""
+    offsets: OffsetRule = Offsets.WITH_THE_ROWS
 
 
 Table = dict[str, Entry]
@@ -84,11 +96,18 @@ class _Makers(MutableMapping[str, Maker]):
 node_maker = _Makers()
 
 
-def register(*types: str, ignores: Iterable[str] = (), opset: int = FIRST_OPSET, limits: str = "") -> Callable[[M], M]:
+def register(
+    *types: str,
+    ignores: Iterable[str] = (),
+    opset: int = FIRST_OPSET,
+    limits: str = "",
+    offsets: OffsetRule | Mapping[str, OffsetRule] | None = None,
+) -> Callable[[M], M]:
     """Make the decorated function the maker for these operator types, in place of any earlier one.
 
     `ignores` names attributes and input slots that have no bearing on the result. `opset` is the lowest at which
     the maker works at all. `limits` says, for the list of operators, what it refuses or needs a later opset for.
+    `offsets` is the rule by which a sequence's offsets pass through: one for all these types, or one for each of some.
     """
     if not types or not all(isinstance(name, str) for name in types):
         raise TypeError('register takes the names of operators, as in @register("relu")')
@@ -96,7 +115,9 @@ def register(*types: str, ignores: Iterable[str] = (), opset: int = FIRST_OPSET,
 
     def decorate(maker: M) -> M:
         for name in types:
-            table()[name] = Entry(maker, ignored, opset, limits)
+            rule = offsets.get(name) if isinstance(offsets, Mapping) else offsets
+            earlier = table().get(name, Entry(maker))  # the rule is Paddle's, so a new maker does not change it
+            table()[name] = Entry(maker, ignored, opset, limits, rule or earlier.offsets)
         return maker
 
     return decorate

@@ -10,12 +10,14 @@ import numpy as np
 from fluid.dtypes import UNSET, dtype_of
 from fluid.program import Operator, Program, Release, Variable
 from fluid.releases import Change, dotted
-from fluid_onnx.bindings import Binding, Composite, Lod, Missing, Ragged
 from fluid_onnx.errors import ModelError, OpsetError, UnsupportedError
 from fluid_onnx.graph.builder import Abilities
 from fluid_onnx.graph.control import ControlBuilder
-from fluid_onnx.graph.values import DType, Node, Shape, Size, Value
-from fluid_onnx.ranks import Ranks
+from fluid_onnx.graph.element_types import DType
+from fluid_onnx.graph.values import Node, Shape, Size, Value
+from fluid_onnx.variables.attempts import LoopMemory
+from fluid_onnx.variables.bindings import Binding, Composite, Lod, Missing, Ragged
+from fluid_onnx.variables.ranks import Ranks
 
 
 class Scope(ControlBuilder):
@@ -29,8 +31,8 @@ class Scope(ControlBuilder):
         self.slots_read: set[tuple[Operator, str]] = set()
         self.names_read: set[str] = set()  # the variables that some operator reads, or the model gives
         self.ranks = Ranks()
-        self.loops: dict[Operator, Any] = {}  # what earlier attempts at each loop found out
-        self.loop_around: Any = None  # the same, for the innermost loop that is being converted
+        self.loops: dict[Operator, LoopMemory] = {}  # what earlier attempts at each loop found out
+        self.loop_around: LoopMemory | None = None  # the same, for the innermost loop that is being converted
         self._convert = convert
 
     @property

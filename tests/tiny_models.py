@@ -5,8 +5,8 @@ import struct
 
 import numpy as np
 
-from fluid.desc import program_desc_class
 from fluid.dtypes import TYPE_NUMBERS
+from fluid.read.desc import program_desc_class
 
 # In the order of a combined file, which is not that of the declarations.
 WEIGHTS = {"b": np.array([7, 8, 9], "float32"), "w": np.arange(6, dtype="float32").reshape(2, 3)}

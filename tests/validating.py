@@ -6,11 +6,11 @@ import functools
 import onnx
 from onnx import numpy_helper
 
-from fluid.load import load_program
-from fluid.reference import Paddle
+from fluid.read.load import load_program
+from fluid.run.reference import Paddle
 from fluid_onnx import convert
-from fluid_onnx.validation.api import validate_with
-from fluid_onnx.validation.options import Options
+from fluid_onnx.api.validating import validate_with
+from fluid_onnx.validation.settings import Options
 from tests.harness import build, recorded
 from tests.harness.building import save_case
 from tests.harness.cases import load_family

@@ -1,4 +1,4 @@
-"""Write fluid/pir_signatures.json and fluid/defaults.json, and list the names that found no match in Fluid.
+"""Write fluid/read/pir_signatures.json and fluid/read/defaults.json, and list the names that found no match in Fluid.
 
     python -m extras.tables.paddle_signatures
 
@@ -17,8 +17,8 @@ from paddle.base import core
 from extras.tables.describe_operators import describe_operators, one_a_line
 from extras.tables.pir_headers import PirOperator, read_headers
 from extras.tables.pir_overrides import COUNTS, IMPLIED, OVERWRITES, RENAMES, RETIRED_DEFAULTS, TYPES
-from fluid.eras import is_irrelevant
-from fluid.pir_signatures import camel_case
+from fluid.read.eras import is_irrelevant
+from fluid.read.pir_signatures import camel_case
 
 HERE = Path(__file__).parent
 Table = dict[str, dict[str, Any]]
@@ -147,8 +147,8 @@ def generate() -> tuple[Table, Table, dict[str, list[str]]]:
 
 def main() -> None:
     signatures, defaults, unmatched = generate()
-    (HERE.parents[1] / "fluid/pir_signatures.json").write_text(one_a_line(signatures))
-    (HERE.parents[1] / "fluid/defaults.json").write_text(one_a_line(defaults))
+    (HERE.parents[1] / "fluid/read/pir_signatures.json").write_text(one_a_line(signatures))
+    (HERE.parents[1] / "fluid/read/defaults.json").write_text(one_a_line(defaults))
     for name, names in sorted(unmatched.items()):
         print(f"{name}: {' '.join(names)}")
 

@@ -13,7 +13,7 @@ from collections.abc import Sequence
 from types import FrameType
 
 from fluid_onnx import __version__
-from fluid_onnx.cli.common import say
+from fluid_onnx.cli.flags import say
 from fluid_onnx.errors import FluidOnnxError, our_faults_in
 
 COMMANDS = {

@@ -9,14 +9,14 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fluid_onnx.cli import paddle2onnx, validate
-from fluid_onnx.cli.common import Pairs, add_model_arguments, add_plugin_arguments, add_shape_argument, json_object, say
+from fluid_onnx.cli.flags import Pairs, add_model_arguments, add_plugin_arguments, add_shape_argument, json_object, say
 from fluid_onnx.cli.startup import import_lightly
-from fluid_onnx.destination import Destination
 from fluid_onnx.errors import OpsetError, UsageError
-from fluid_onnx.files import protecting
+from fluid_onnx.write.destination import Destination
+from fluid_onnx.write.files import protecting
 
 if TYPE_CHECKING:
-    from fluid_onnx.result import ConversionResult
+    from fluid_onnx.api.conversion_result import ConversionResult
 
 
 class _Metadata(Pairs):
@@ -104,8 +104,8 @@ def _convert_at_allowed_opset(args: argparse.Namespace) -> ConversionResult:
 
 
 def _convert(args: argparse.Namespace, opset: int | None) -> ConversionResult:
-    from fluid_onnx.conversion import convert_files
-    from fluid_onnx.conversion_options import ConversionOptions
+    from fluid_onnx.api.conversion import convert_files
+    from fluid_onnx.api.conversion_options import ConversionOptions
 
     respelled = {
         "opset_version": opset,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 import sys
 
-from fluid_onnx.cli.common import add_file_arguments, add_plugin_arguments, say
+from fluid_onnx.cli.flags import add_file_arguments, add_plugin_arguments, say
 from fluid_onnx.cli.startup import import_lightly
 
 
@@ -23,8 +23,8 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fluid.load import load_program
-    from fluid_onnx import inspection
+    from fluid.read.load import load_program
+    from fluid_onnx.api import inspection
 
     if args.plugin and args.variables is not None:
         say("warning: --plugin has no effect with --variables, which converts nothing.", sys.stderr)

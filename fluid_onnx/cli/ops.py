@@ -5,7 +5,7 @@ from __future__ import annotations
 import argparse
 from collections import defaultdict
 
-from fluid_onnx.cli.common import add_plugin_arguments, say
+from fluid_onnx.cli.flags import add_plugin_arguments, say
 from fluid_onnx.cli.startup import import_lightly
 
 PAGE = """\
@@ -32,7 +32,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 def run(args: argparse.Namespace) -> int:
     import_lightly(args)
-    from fluid_onnx.plugins import plugged_in
+    from fluid_onnx.translate.plugins import plugged_in
 
     with plugged_in(args.plugin):
         say(markdown().rstrip("\n") if args.markdown else _plain())
@@ -57,7 +57,7 @@ def _plain() -> str:
 
 
 def _rows() -> list[tuple[str, list[str], int, str]]:
-    from fluid.pir_signatures import signatures
+    from fluid.read.pir_signatures import signatures
     from fluid_onnx.ops import table
 
     known, pir_names = signatures(), defaultdict(list)

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import argparse
 
-from fluid_onnx.cli.common import json_object
+from fluid_onnx.cli.flags import json_object
 from fluid_onnx.errors import UsageError
-from fluid_onnx.options import DEFAULT_OPSET, FIRST_OPSET
+from fluid_onnx.support.constants import DEFAULT_OPSET, FIRST_OPSET
 
 _NO_FALLBACK = "an unknown operator is refused, or handled by a --plugin"
 # The flags that change nothing here, and why.

@@ -14,7 +14,7 @@ import importlib.util
 import sys
 from typing import Any
 
-from fluid_onnx import options
+from fluid_onnx.support import constants
 
 PARTS = ("defs", "checker", "shape_inference")
 
@@ -23,7 +23,7 @@ def import_lightly(args: argparse.Namespace) -> None:
     from importlib.metadata import entry_points
 
     needs_all = any(getattr(args, flag, None) for flag in ("plugin", "validate", "int8"))
-    if args.owns_process and not (needs_all or "onnx" in sys.modules or entry_points(group=options.ENTRY_POINTS)):
+    if args.owns_process and not (needs_all or "onnx" in sys.modules or entry_points(group=constants.ENTRY_POINTS)):
         _import_parts_of_onnx()
         atexit.register(gc.freeze)  # searching the graph for garbage as Python exits would take a tenth of the time
 

@@ -9,12 +9,12 @@ from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from fluid_onnx.cli.common import add_model_arguments, add_plugin_arguments, add_shape_argument, say
+from fluid_onnx.cli.flags import add_model_arguments, add_plugin_arguments, add_shape_argument, say
 from fluid_onnx.errors import UsageError
-from fluid_onnx.files import protecting
+from fluid_onnx.write.files import protecting
 
 if TYPE_CHECKING:
-    from fluid_onnx.validation.options import Options
+    from fluid_onnx.validation.settings import Options
 
 SAMPLES = Path(__file__).parents[2] / "extras"
 FILE_FLAGS = ("model_filename", "params_filename", "paddle_version")
@@ -59,7 +59,7 @@ def given_flags(args: argparse.Namespace) -> list[str]:
 
 
 def checked_options(args: argparse.Namespace) -> Options:
-    from fluid_onnx.validation.options import Options
+    from fluid_onnx.validation.settings import Options
 
     given = {field.name: getattr(args, field.name) for field in dataclasses.fields(Options)}
     return Options(**{name: value for name, value in given.items() if value is not None})
@@ -67,8 +67,8 @@ def checked_options(args: argparse.Namespace) -> Options:
 
 def check_before_converting(args: argparse.Namespace, options: Options, written: Sequence[Path]) -> None:
     """Refuse a bad --report or --reproducer while the earlier export is still in place."""
-    from fluid.load import load_program
-    from fluid_onnx.validation.api import check_destinations
+    from fluid.read.load import load_program
+    from fluid_onnx.api.validating import check_destinations
 
     if options.report or options.reproducer:
         program = load_program(args.fluid_model, **{name: getattr(args, name) for name in FILE_FLAGS})
@@ -77,8 +77,8 @@ def check_before_converting(args: argparse.Namespace, options: Options, written:
 
 def check(args: argparse.Namespace, options: Options, models: Sequence[str | Path], **conversion: Any) -> int:
     """Validate the models, print the results, and return the exit status."""
-    from fluid.reference import Paddle
-    from fluid_onnx.validation.api import validate_with
+    from fluid.run.reference import Paddle
+    from fluid_onnx.api.validating import validate_with
 
     files = {name: getattr(args, name) for name in FILE_FLAGS}
     with Paddle(args.paddle_python, options.timeout) as paddle:

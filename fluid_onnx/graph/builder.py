@@ -12,13 +12,14 @@ import numpy as np
 from fluid.program import StoredTensor
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph import folding
+from fluid_onnx.graph.element_types import FLOAT32, FLOAT64, INT32, INT64, DType, is_float
 from fluid_onnx.graph.inference import Result, infer
 from fluid_onnx.graph.kernels import Kernels, rounds_an_attribute, type_to_compute_in
 from fluid_onnx.graph.protos import DTYPES, Schema, schema_for, type_number
 from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.graph.simplify import RESHAPES, simplify
 from fluid_onnx.graph.symbols import Symbols
-from fluid_onnx.graph.values import FLOAT32, FLOAT64, INT32, INT64, SMALL, Deferred, Dim, DType, Graph, Node, Value
+from fluid_onnx.graph.values import SMALL, Deferred, Dim, Graph, Node, Value
 
 FOLDED_BYTES = 256 * 1024  # a folded constant may be this large, or as large as its inputs together
 FOLDED_IN_MEMORY = 32 * 1024 * 1024  # a larger weight is only ever copied, so that memory stays flat
@@ -139,7 +140,7 @@ class Builder:
         """`x <= y` for the order "Less", `x >= y` for "Greater"."""
         if self.opset >= 12:
             return self.node(f"{order}OrEqual", (x, y))[0]
-        if all(operand.dtype.kind != "f" for operand in (x, y) if isinstance(operand, Value)):
+        if all(not is_float(operand.dtype) for operand in (x, y) if isinstance(operand, Value)):
             return ~self.node(order, (y, x))[0]
         return self.node(order, (x, y))[0] | self.Equal(x, y)  # false for NaN, as it must be
 

@@ -7,8 +7,9 @@ from contextlib import contextmanager
 from typing import NamedTuple
 
 from fluid_onnx.errors import UnsupportedError
+from fluid_onnx.graph.element_types import BOOL, INT64
 from fluid_onnx.graph.opsets import OpsetBuilder
-from fluid_onnx.graph.values import BOOL, INT64, Dim, Graph, Node, Shape, Size, Value
+from fluid_onnx.graph.values import Dim, Graph, Node, Shape, Size, Value
 
 
 class Step(NamedTuple):

@@ -13,6 +13,7 @@ from typing import Any
 
 import numpy as np
 
+from fluid_onnx.graph.element_types import is_float, is_integer, is_signed_integer
 from fluid_onnx.graph.folding_layers import HANDLED, LAYER_FOLDS
 from fluid_onnx.graph.protos import DTYPES
 
@@ -25,7 +26,7 @@ def _axes(axes: Any) -> tuple[int, ...] | None:
 
 
 def _divide(x: Array, y: Array) -> Array:
-    return x / y if x.dtype.kind == "f" else (x - np.fmod(x, y)) // y
+    return x / y if is_float(x.dtype) else (x - np.fmod(x, y)) // y
 
 
 def _reshape(x: Array, shape: Array, allowzero: int = 0) -> Array:
@@ -67,9 +68,9 @@ def _reduction(function: Fold) -> Fold:
 
 def _limits(x: Array) -> tuple[Any, Any]:
     """The maximum and the minimum of no elements."""
-    if x.dtype.kind in "iu":
+    if is_integer(x.dtype):
         return np.iinfo(x.dtype).min, np.iinfo(x.dtype).max
-    return (-np.inf, np.inf) if x.dtype.kind == "f" else (False, True)
+    return (-np.inf, np.inf) if is_float(x.dtype) else (False, True)
 
 
 def _arg_extreme(function: Fold) -> Fold:
@@ -144,7 +145,7 @@ def _range(start: Array, limit: Array, delta: Array) -> Array:
 def range_length(start: Array, limit: Array, delta: Array) -> int:
     return (
         max(int(-((start.item() - limit.item()) // delta.item())), 0)
-        if start.dtype.kind == "i"
+        if is_signed_integer(start.dtype)
         else (max(math.ceil((limit.item() - start.item()) / delta.item()), 0))
     )
 
@@ -209,7 +210,7 @@ FOLDS: dict[str, Fold] = {
     "Not": np.logical_not,
     "Or": np.logical_or,
     "Pad": _pad,
-    "Pow": lambda x, y: np.power(x, y) if x.dtype.kind == "f" or (y >= 0).all() else np.power(x, y.astype(float)),
+    "Pow": lambda x, y: np.power(x, y) if is_float(x.dtype) or (y >= 0).all() else np.power(x, y.astype(float)),
     "Range": _range,
     "Reciprocal": np.reciprocal,
     "ReduceL1": _reduction(lambda x, **options: np.sum(np.abs(x), **options)),

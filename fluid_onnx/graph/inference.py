@@ -9,9 +9,10 @@ import numpy as np
 import onnx
 
 from fluid_onnx.errors import UnsupportedError
+from fluid_onnx.graph.element_types import BOOL, DType, is_signed_integer
 from fluid_onnx.graph.protos import DTYPES, Schema, fill_attribute, fill_tensor, fill_type
 from fluid_onnx.graph.symbols import Symbols
-from fluid_onnx.graph.values import BOOL, SMALL, Dim, DType, Node, Shape, Value
+from fluid_onnx.graph.values import SMALL, Dim, Node, Shape, Value
 
 Partial = list[Dim | None]  # None is a size of which nothing is known
 Result = tuple[DType, Shape | None, bool]  # the last says whether it is a sequence
@@ -104,7 +105,7 @@ def _ask_onnx(node: Node, schema: Schema, count: int, opset: int) -> list[onnx.T
 def _may_decide_shape(node: Node, value: Value) -> bool:
     if not value.is_const or value.rank > 1 or (value.size or 0) > SMALL:
         return False
-    return value.dtype.kind == "i" or node.op_type in ("Resize", "Range", "OneHot")
+    return is_signed_integer(value.dtype) or node.op_type in ("Resize", "Range", "OneHot")
 
 
 def _merge(theirs: Partial | None, ours: Sequence[Dim | None] | None) -> Partial | None:

@@ -9,8 +9,9 @@ from typing import NamedTuple
 
 import numpy as np
 
+from fluid_onnx.graph.element_types import FLOAT16, FLOAT64, DType, is_float, is_integer
 from fluid_onnx.graph.protos import find_schema
-from fluid_onnx.graph.values import FLOAT16, FLOAT64, DType, Node
+from fluid_onnx.graph.values import Node
 
 # The types that hold every value of another, best first.
 _STAND_INS = {
@@ -71,9 +72,9 @@ def type_to_compute_in(kernels: Kernels, op_type: str, parameter: str, dtype: DT
 
 
 def _overflows_alike(kernels: Kernels, op_type: str, dtype: DType, stand_in: DType) -> bool:
-    if dtype.kind not in "iu":
+    if not is_integer(dtype):
         return True
-    return op_type not in kernels.never_wrap and not (stand_in.kind == "f" and op_type in _MAY_OVERFLOW)
+    return op_type not in kernels.never_wrap and not (is_float(stand_in) and op_type in _MAY_OVERFLOW)
 
 
 def rounds_an_attribute(node: Node) -> bool:

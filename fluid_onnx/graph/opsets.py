@@ -9,8 +9,10 @@ from typing import Any
 import numpy as np
 
 from fluid_onnx.errors import UnsupportedError
+from fluid_onnx.graph.element_types import FLOAT32, FLOAT64, INT64, is_float
+from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.graph.sizes import SizeBuilder
-from fluid_onnx.graph.values import FLOAT32, FLOAT64, INT64, Shape, Size, Value
+from fluid_onnx.graph.values import Shape, Size, Value
 
 TO_END = 2**63 - 1  # as a slice's end, and its negative going backwards
 
@@ -189,7 +191,8 @@ class OpsetBuilder(SizeBuilder):
     def expand(self, x: Value, sizes: Sequence[Size]) -> Value:
         """Broadcast `x` to at least these sizes."""
         emptied = [axis for axis in range(-min(x.rank, len(sizes)), 0) if sizes[axis] == 0 and x.dims[axis] != 0]
-        x = self.slice(x, emptied, [0] * len(emptied), [0] * len(emptied))  # onnxruntime drops an Expand from 1 to 0
+        if self.avoids(Quirk.DROPS_EXPAND_TO_NOTHING):
+            x = self.slice(x, emptied, [0] * len(emptied), [0] * len(emptied))
         old = (None,) * (len(sizes) - x.rank) + x.dims[max(x.rank - len(sizes), 0) :]
         dims = [size.symbol if isinstance(size, Value) else size for size in sizes]
         needed = [1 if d is not None and d == was else size for size, d, was in zip(sizes, dims, old, strict=True)]
@@ -209,9 +212,10 @@ class OpsetBuilder(SizeBuilder):
         axes = range(x.rank) if axes is None else sorted({normal_axis(axis, x.rank) for axis in axes})
         if not axes or x.rank == 0:
             return self.reduce(op_type, self.unsqueeze(x, [0]), [0])
-        if x.dtype == FLOAT64 and op_type == "ReduceL1":  # onnxruntime 1.16 has neither norm for float64
+        lacks_norms = x.dtype == FLOAT64 and self.avoids(Quirk.NO_FLOAT64_COSINE_OR_NORM)
+        if lacks_norms and op_type == "ReduceL1":
             return self.reduce("ReduceSum", self.Abs(x), axes, keepdims)
-        if x.dtype == FLOAT64 and op_type == "ReduceL2":
+        if lacks_norms and op_type == "ReduceL2":
             return self.Sqrt(self.reduce("ReduceSumSquare", x, axes, keepdims))
         return self._with_axes(op_type, x, list(axes), 13 if op_type == "ReduceSum" else 18, keepdims=int(keepdims))
 
@@ -234,7 +238,7 @@ class OpsetBuilder(SizeBuilder):
         return self._extreme("Min", x, y) if isinstance(x, Value) or isinstance(y, Value) else min(x, y)
 
     def clip(self, x: Value, low: Any = None, high: Any = None) -> Value:
-        if x.dtype == FLOAT32 or (x.dtype.kind == "f" and self.opset >= 12):
+        if x.dtype == FLOAT32 or (is_float(x.dtype) and self.opset >= 12):
             return self.Clip(x, *(None if bound is None else self.scalar(bound, x.dtype) for bound in (low, high)))
         x = x if low is None else self.maximum(x, self.scalar(low, x.dtype))
         return x if high is None else self.minimum(x, self.scalar(high, x.dtype))
@@ -280,7 +284,7 @@ class OpsetBuilder(SizeBuilder):
 
     def _extreme(self, op_type: str, x: Any, y: Any) -> Value:
         dtype = (x if isinstance(x, Value) else y).dtype
-        if dtype.kind == "f" or self.opset >= 12:  # before that, Max and Min took no integers
+        if is_float(dtype) or self.opset >= 12:  # before that, Max and Min took no integers
             return self.node(op_type, (x, y))[0]
         return self.Where(x > y if op_type == "Max" else x < y, x, y)
 

@@ -10,8 +10,9 @@ import numpy as np
 import onnx
 
 from fluid_onnx.errors import OpsetError, UnsupportedError
-from fluid_onnx.graph.values import DType, Value
-from fluid_onnx.options import LAST_OPSET
+from fluid_onnx.graph.element_types import DType
+from fluid_onnx.graph.values import Value
+from fluid_onnx.support.constants import LAST_OPSET
 
 _ELEMENTS = {
     "float32": (1, "float"),

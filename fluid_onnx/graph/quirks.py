@@ -13,6 +13,7 @@ class Quirk(Enum):
     NO_REGION_POOLING_FROM_OPSET_22 = "it has neither RoiAlign nor MaxRoiPool from opset 22"
     NO_FLOAT16_SCATTER_REDUCTION = "it loads a float16 ScatterElements with a reduction, but cannot run it"
     NO_FLOAT64_COSINE_OR_NORM = "its older releases have no Cos, ReduceL1 or ReduceL2 for float64"
+    MULTIPLIES_ONLY_FLOAT32 = "its ReduceProd does not wrap integers around, and in older releases lacks float64"
     NO_WHERE_OF_TRUTHS = "it has no Where for truth values"
     SPLITS_FEW_TYPES = "its older releases split only floats and integers of 32 or 64 bits into a sequence"
 

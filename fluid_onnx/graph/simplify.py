@@ -7,8 +7,10 @@ from typing import TYPE_CHECKING
 
 import numpy as np
 
+from fluid_onnx.graph.element_types import BOOL, is_float, is_integer
 from fluid_onnx.graph.inference import END, content
-from fluid_onnx.graph.values import BOOL, SMALL, Node, Shape, Value
+from fluid_onnx.graph.quirks import Quirk
+from fluid_onnx.graph.values import SMALL, Node, Shape, Value
 
 if TYPE_CHECKING:
     from fluid_onnx.graph.builder import Builder
@@ -49,7 +51,7 @@ def _cast(node: Node, shape: Shape | None, builder: Builder) -> Value | None:
         return x
     if earlier := x.made_by("Cast"):
         source = earlier.input(0)
-        loses_digits = source.dtype.kind in "iu" and x.dtype.kind == "f" and source.dtype.itemsize >= x.dtype.itemsize
+        loses_digits = is_integer(source.dtype) and is_float(x.dtype) and source.dtype.itemsize >= x.dtype.itemsize
         if np.can_cast(source.dtype, x.dtype) and not loses_digits:
             return builder.Cast(source, to=to)
     return None
@@ -102,9 +104,11 @@ def _where(node: Node, shape: Shape | None, builder: Builder) -> Value | None:
         if shape is not None and chosen.shape == shape and is_all(node.input(0), truth):
             return chosen
     condition, then, otherwise = (node.input(index) for index in range(3))
-    if then.dtype == BOOL and then.shape == () and then.is_const:  # onnxruntime has no Where for truth values
+    if then.dtype != BOOL or not builder.avoids(Quirk.NO_WHERE_OF_TRUTHS):
+        return None
+    if then.shape == () and then.is_const:
         return condition | otherwise if then.load() else ~condition & otherwise
-    if then.dtype == BOOL and otherwise.shape == () and otherwise.is_const:
+    if otherwise.shape == () and otherwise.is_const:
         return ~condition | then if otherwise.load() else condition & then
     return None
 
@@ -117,7 +121,9 @@ def _gather(node: Node, shape: Shape | None, builder: Builder) -> Value | None:
 
 
 def _matmul(node: Node, shape: Shape | None, builder: Builder) -> Value | None:
-    """onnxruntime fuses a Transpose into the product after it, and then gets a product with a vector wrong."""
+    """A product with a vector, as one with a column."""
+    if not builder.avoids(Quirk.MISFUSES_VECTOR_PRODUCT):
+        return None
     x, y = node.input(0), node.input(1)
     is_never_vector = y.shape is None and y.possible and all(len(each) != 1 for each in y.possible)
     may_be_transposed = x.node is not None and (x.shape is None or x.rank > 1)

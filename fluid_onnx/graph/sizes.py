@@ -12,10 +12,11 @@ import numpy as np
 
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.builder import Builder
+from fluid_onnx.graph.element_types import INT32, INT64
 from fluid_onnx.graph.folding import FOLDS
 from fluid_onnx.graph.inference import Result
 from fluid_onnx.graph.simplify import RESHAPES
-from fluid_onnx.graph.values import INT32, INT64, Dim, Node, RankError, Size, Value
+from fluid_onnx.graph.values import Dim, Node, RankError, Size, Value
 
 LONGEST = 32  # a longer tensor is data, not a list of sizes
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Mod", "Max", "Min"})

@@ -11,17 +11,13 @@ import numpy as np
 
 from fluid.program import StoredTensor
 from fluid_onnx.errors import UnsupportedError
+from fluid_onnx.graph.element_types import DType
 
 if TYPE_CHECKING:
     from fluid_onnx.graph.builder import Builder
 
-DType: TypeAlias = np.dtype[Any]
 Dim: TypeAlias = int | str  # a string is a symbol: equal symbols are equal sizes
 Shape: TypeAlias = tuple[Dim, ...]
-
-INT8, UINT8 = np.dtype("int8"), np.dtype("uint8")
-BOOL, INT32, INT64 = np.dtype("bool"), np.dtype("int32"), np.dtype("int64")
-FLOAT16, FLOAT32, FLOAT64 = np.dtype("float16"), np.dtype("float32"), np.dtype("float64")
 
 SMALL = 1024  # elements; a larger constant is not kept in memory if it can be had again
 BLOCK_BYTES = 1 << 21  # of a weight that is worked on piece by piece

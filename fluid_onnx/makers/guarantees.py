@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import deque
 
+from fluid_onnx.graph.element_types import BOOL, is_float, is_signed_integer, is_unsigned_integer
 from fluid_onnx.ops import Scope, Value
 
 LOOK_BACK = 48  # values; a longer search would make conversion quadratic
@@ -35,12 +36,12 @@ def may_be_empty(scope: Scope, x: Value, axis: int) -> bool:
 def is_never_negative(scope: Scope, x: Value) -> bool:
     """Whether no element is below 0. One may be NaN."""
     for _ in range(LOOK_BACK):
-        if x.dtype.kind in "bu" or (x.dtype.kind == "i" and scope.is_natural(x)):
+        if (x.dtype == BOOL or is_unsigned_integer(x.dtype)) or (is_signed_integer(x.dtype) and scope.is_natural(x)):
             return True
         if (top := x.made_by("TopK")) and x is top.outputs[1]:
             return True
         if x.made_by(*_NEVER_NEGATIVE):
-            return x.dtype.kind == "f" or not x.made_by("Abs")  # the lowest integer is its own negation
+            return is_float(x.dtype) or not x.made_by("Abs")  # the lowest integer is its own negation
         resize = x.made_by("Resize")
         node = resize if resize and resize.attrs.get("mode") != "cubic" else x.made_by(*_KEEP_SIGNS)
         if node is None:

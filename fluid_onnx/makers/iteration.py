@@ -7,7 +7,7 @@ from collections.abc import Callable
 import numpy as np
 
 from fluid_onnx.graph.control import Step
-from fluid_onnx.graph.values import INT64
+from fluid_onnx.graph.element_types import INT64
 from fluid_onnx.ops import Scope, Size, Value
 
 POWERS_OF_TWO = 2 ** np.arange(62, dtype=INT64)

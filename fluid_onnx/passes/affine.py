@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fluid_onnx.graph.values import FLOAT16, Node, Value
+from fluid_onnx.graph.element_types import FLOAT16
+from fluid_onnx.graph.values import Node, Value
+from fluid_onnx.passes.layer_parts import bias_of, can_rescale, emit_layer, is_plain_product
 from fluid_onnx.passes.rewriter import Rewriter, Rules
 from fluid_onnx.passes.steps import CHANNEL_AXIS, STEPS, Affine, as_affine, cancels, chain_ending_in, step_before
-from fluid_onnx.passes.weighted import bias_of, can_rescale, emit_layer, is_plain_product
 
 # An offset is a shift of the input, before it is scaled. A large one may be there to centre it, which keeps digits.
 LARGEST_OFFSET_IN_BIAS = 16

@@ -6,6 +6,7 @@ from itertools import groupby
 
 import numpy as np
 
+from fluid_onnx.graph.element_types import is_float
 from fluid_onnx.graph.inference import BROADCASTING, POINTWISE, content
 from fluid_onnx.graph.opsets import extra_ones
 from fluid_onnx.graph.simplify import RESHAPES
@@ -50,7 +51,7 @@ def past_reshape(node: Node, rewriter: Rewriter) -> Value | None:
     move = rewriter.sole(tensors[0], *RESHAPES) if len(tensors) == 1 else None
     if move is None or tensors[0].shape is None or tensors[0].shape != node.outputs[0].shape:
         return None
-    if move.input(0).shape is None or tensors[0].dtype.kind != "f":
+    if move.input(0).shape is None or not is_float(tensors[0].dtype):
         return None
     axes = move.integers("axes", 1) if move.op_type == "Squeeze" else None
     inputs: list[Value | None] = []

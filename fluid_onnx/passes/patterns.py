@@ -6,12 +6,13 @@ import math
 
 import numpy as np
 
+from fluid_onnx.graph.element_types import is_float
 from fluid_onnx.graph.values import Node, Value
 from fluid_onnx.passes.rewriter import Rewriter, Rules
 
 
 def _number(value: Value | None) -> float | None:
-    is_number = value is not None and value.is_const and value.size == 1 and value.dtype.kind == "f"
+    is_number = value is not None and value.is_const and value.size == 1 and is_float(value.dtype)
     return float(value.load().item()) if value is not None and is_number else None
 
 
@@ -47,7 +48,7 @@ def gated_activation(node: Node, rewriter: Rewriter) -> Value | None:
     """Hard swish and GELU, which are x times a gate of x."""
     builder, result = rewriter.builder, node.outputs[0]
     factors, scale = _product(result, rewriter, node)
-    if len(factors) != 2 or result.dtype.kind != "f" or result.dtype.itemsize > 4:
+    if len(factors) != 2 or not is_float(result.dtype) or result.dtype.itemsize > 4:
         return None
     for x, gate in (factors, factors[::-1]):
         if x.shape != result.shape:

@@ -12,11 +12,11 @@ from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.printer import graph_text
 from fluid_onnx.graph.values import Graph, Model
 from fluid_onnx.graph.verifier import verify
-from fluid_onnx.passes import affine, branches, layout, loops, patterns, shortcuts
+from fluid_onnx.passes import affine, invariants, layout, parallel, patterns, shortcuts
 from fluid_onnx.passes.prune import prune
 from fluid_onnx.passes.rewriter import Rules, rewrite
 from fluid_onnx.passes.softmax_floor import drop_unseen_floors
-from fluid_onnx.passes.weights import merge_equal_constants, unfold_copies
+from fluid_onnx.passes.stored_once import merge_equal_constants, unfold_copies
 
 MOST_ROUNDS = 6  # of the rules that enable one another; real models settle in three
 
@@ -48,19 +48,19 @@ class Pass:
 _FOLDING_RULES = [
     *patterns.FOLLOWING_RULES,
     *affine.RULES,
-    *branches.RULES,
+    *parallel.RULES,
     *layout.RULES,
     *shortcuts.RULES,
-    *loops.RULES,
+    *invariants.RULES,
 ]
 
 STANDARD_PASSES = (
     Pass.of(prune),
     Pass.of(drop_unseen_floors),
-    Pass.of(loops.drop_needless_state, Purpose.SPEED),
+    Pass.of(invariants.drop_needless_state, Purpose.SPEED),
     Pass.of_rules("find_functions", patterns.RULES, Purpose.SPEED),  # before folding hides one of their steps
     Pass.of_rules("fold", _FOLDING_RULES, Purpose.SPEED, MOST_ROUNDS),
-    Pass.of(loops.hoist_invariants, Purpose.SPEED),
+    Pass.of(invariants.hoist_invariants, Purpose.SPEED),
     Pass.of(merge_equal_constants, Purpose.SPEED),
     Pass.of(unfold_copies),
 )

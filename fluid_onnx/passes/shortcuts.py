@@ -7,11 +7,12 @@ import math
 import numpy as np
 
 from fluid_onnx.graph.builder import FOLDED_IN_MEMORY
+from fluid_onnx.graph.element_types import FLOAT16, is_float
 from fluid_onnx.graph.inference import BROADCASTING, POINTWISE
-from fluid_onnx.graph.values import FLOAT16, Node, Value
+from fluid_onnx.graph.values import Node, Value
+from fluid_onnx.passes.layer_parts import bias_of, can_rescale, emit_layer, is_plain_product
 from fluid_onnx.passes.rewriter import Rewriter, Rules
 from fluid_onnx.passes.steps import cancels
-from fluid_onnx.passes.weighted import bias_of, can_rescale, emit_layer, is_plain_product
 
 MOST_STEPS = 64
 
@@ -22,7 +23,7 @@ def merged_layers(later: Node, rewriter: Rewriter) -> Value | None:
     if not is_conv and (add := rewriter.sole(middle, "Add")) and add.input(0).shape == middle.shape:
         middle, shift = add.input(0), add.input(1)
     earlier = rewriter.sole(middle, *(("Conv",) if is_conv else ("Gemm", "MatMul")))
-    if earlier is None or middle.dtype.kind != "f" or middle.dtype == FLOAT16 or rewriter.is_exact(later.outputs[0]):
+    if earlier is None or not is_float(middle.dtype) or middle.dtype == FLOAT16 or rewriter.is_exact(later.outputs[0]):
         return None
     first, second, biases = earlier.input(1), later.input(1), (bias_of(earlier), bias_of(later))
     if biases[0] is None or biases[1] is None or not (can_rescale(first, rewriter) and can_rescale(second, rewriter)):

@@ -6,19 +6,18 @@ with 0 shows that. A weighted sum, an arg max or the model's own output loses it
 
 from __future__ import annotations
 
-import math
 from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
+from fluid_onnx.graph.element_types import BOOL, is_float
 from fluid_onnx.graph.inference import COMPARISONS
 from fluid_onnx.graph.simplify import RESHAPES
-from fluid_onnx.graph.values import BOOL, SMALL, Graph, Node, Value
+from fluid_onnx.graph.values import SMALL, Graph, Node, Value
+from fluid_onnx.makers.nn.activations import FLOOR
 from fluid_onnx.passes.prune import prune
 
-LOGIT_RANGE = 64  # Paddle raises any logit that is further than this below the largest
-FLOOR = math.exp(-LOGIT_RANGE)  # as a share of the largest probability
 DROWNING = 1e-20  # beside a number of this size, the floor is a rounding error
 HUGE = 1e12  # a larger factor could bring the floor into sight
 
@@ -89,7 +88,7 @@ def _seen_closely(nodes: list[Node], floored: Iterable[Value]) -> set[Value]:
 def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
     """Pairs of values such that the numbers of the first can turn up in the second."""
     if node.op_type in _CARRYING or node.op_type in _WEIGHTING:
-        yield from ((value, result) for value in _inputs(node) for result in node.outputs if result.dtype.kind == "f")
+        yield from ((value, result) for value in _inputs(node) for result in node.outputs if is_float(result.dtype))
     elif node.op_type == "If":
         for arm in node.subgraphs():
             yield from zip(arm.outputs, node.outputs, strict=True)
@@ -148,7 +147,7 @@ def _huge_sources(nodes: list[Node]) -> Iterator[Value]:
             yield node.outputs[0]
         elif node.op_type in _CARRYING:
             numbers = [value for value in _inputs(node) if value.is_const and value.size == 1]
-            yield from (value for value in numbers if value.dtype.kind == "f" and np.abs(value.load()) > HUGE)
+            yield from (value for value in numbers if is_float(value.dtype) and np.abs(value.load()) > HUGE)
 
 
 def _magnified(node: Node, tiny: set[Value]) -> list[Value]:

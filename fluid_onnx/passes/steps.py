@@ -6,6 +6,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from fluid_onnx.graph.element_types import is_float
 from fluid_onnx.graph.values import Node, Value
 from fluid_onnx.passes.patterns import is_part_of_fusable
 from fluid_onnx.passes.rewriter import Rewriter
@@ -66,7 +67,7 @@ def cancels(part: np.ndarray | float, total: np.ndarray) -> bool:
 
 def as_affine(node: Node) -> Affine | None:
     result = node.outputs[0]
-    if result.dtype.kind != "f" or not result.shape or is_part_of_fusable(node):
+    if not is_float(result.dtype) or not result.shape or is_part_of_fusable(node):
         return None
     with np.errstate(all="ignore"):
         step = _of_batch_norm(node) if node.op_type == "BatchNormalization" else _of_arithmetic(node)

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter, defaultdict
 
+from fluid_onnx.graph.element_types import is_float
 from fluid_onnx.graph.inference import BROADCASTING, COMPARISONS
 from fluid_onnx.graph.simplify import RESHAPES
 from fluid_onnx.graph.values import Graph, Node, Value
@@ -58,4 +59,4 @@ class Usage:
 
 
 def _jumps(node: Node) -> bool:
-    return node.op_type in _JUMPS or (node.op_type == "Cast" and node.outputs[0].dtype.kind != "f")
+    return node.op_type in _JUMPS or (node.op_type == "Cast" and not is_float(node.outputs[0].dtype))

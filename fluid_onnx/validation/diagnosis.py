@@ -14,18 +14,17 @@ from collections.abc import Collection, Mapping
 
 import numpy as np
 
-from fluid.program import Operator
-from fluid.reference import Paddle
-from fluid.taps import Tap
-from fluid.worker import WorkerError
-from fluid_onnx.naming import origin_of
-from fluid_onnx.options import PRECISION_KEY
-from fluid_onnx.validation.binding import Binding
-from fluid_onnx.validation.compare import is_exact, relative_error
-from fluid_onnx.validation.onnx_file import describe_node, origins
-from fluid_onnx.validation.result import Diagnosis, Kind, OperatorDetails, TensorComparison
-from fluid_onnx.validation.runtime import Runtime
+from fluid.program import Operator, origin_of
+from fluid.run.reference import Paddle
+from fluid.run.taps import Tap
+from fluid.run.worker import WorkerError
+from fluid_onnx.running.backend_process import Runtime
+from fluid_onnx.running.error_measures import is_exact, relative_error
+from fluid_onnx.running.onnx_file import describe_node, origins
+from fluid_onnx.running.ports import Ports
+from fluid_onnx.support.constants import PRECISION_KEY
 from fluid_onnx.validation.trials import Trial
+from fluid_onnx.validation.verdict import Diagnosis, Kind, OperatorDetails, TensorComparison
 
 # The most relative error that rounding explains in one operator, by the export's precision.
 _ROUNDING = {"fp16": 1e-2, "int8": 1e-1}
@@ -58,7 +57,7 @@ _COARSE = (
 class Trace:
     """Both sides' intermediate tensors on one trial. Raises `WorkerError` if a side cannot show them."""
 
-    def __init__(self, paddle: Paddle, runtime: Runtime, binding: Binding, trial: Trial) -> None:
+    def __init__(self, paddle: Paddle, runtime: Runtime, binding: Ports, trial: Trial) -> None:
         self._runtime, self._binding, self.trial = runtime, binding, trial
         precision = binding.file.metadata.get(PRECISION_KEY, "")
         self._rounding = _ROUNDING.get(precision, _FLOAT32_ROUNDING)

@@ -7,14 +7,15 @@ from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 
-from fluid.meanings import changed_meaning, draws_random_numbers, how_to_get_paddle
-from fluid.program import Block, Operator, Program
-from fluid.reference import Paddle
+from fluid.program import Block, Operator, Program, origin_of
+from fluid.run.meanings import changed_meaning, draws_random_numbers, how_to_get_paddle
+from fluid.run.reference import Paddle
 from fluid_onnx.errors import ValidationError
-from fluid_onnx.naming import origin_of
-from fluid_onnx.validation.compare import DETECTION_COLUMNS, Tolerance, is_exact, magnitude
-from fluid_onnx.validation.result import Run
+from fluid_onnx.graph.element_types import is_float
+from fluid_onnx.running.error_measures import is_exact, magnitude
+from fluid_onnx.validation.tolerance import DETECTION_COLUMNS, Tolerance
 from fluid_onnx.validation.trials import Trial
+from fluid_onnx.validation.verdict import Run
 
 # A few layers leave an error of several units in the last place.
 _LAST_PLACES = 8
@@ -103,7 +104,7 @@ def top1_agreement(trials: Sequence[Trial], answers: Sequence[Mapping[str, np.nd
     for trial, got in zip(trials, answers, strict=True):
         for name, want in trial.expected.items():
             axis = 1 if want.shape[2:] == (1, 1) else -1
-            scores = want.dtype.kind == "f" and (want.ndim in (2, 3) or axis == 1) and want.shape[axis] > 1
+            scores = is_float(want.dtype) and (want.ndim in (2, 3) or axis == 1) and want.shape[axis] > 1
             if scores and want.size and got[name].shape == want.shape:
                 same.setdefault(name, []).append((got[name].argmax(axis) == want.argmax(axis)).ravel())
     return {name: float(np.concatenate(rows).mean()) for name, rows in same.items()}

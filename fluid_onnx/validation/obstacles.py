@@ -9,12 +9,12 @@ from pathlib import Path
 
 import numpy as np
 
-from fluid.worker import WorkerError
+from fluid.run.worker import WorkerError
 from fluid_onnx.errors import ValidationError
-from fluid_onnx.progress import Progress
-from fluid_onnx.validation.binding import Binding
-from fluid_onnx.validation.onnx_file import OnnxFile, describe_node, origins, reads
-from fluid_onnx.validation.runtime import Runtime
+from fluid_onnx.running.backend_process import Runtime
+from fluid_onnx.running.onnx_file import OnnxFile, describe_node, origins, reads
+from fluid_onnx.running.ports import Ports
+from fluid_onnx.support.progress import Progress
 
 _MESSAGE_LENGTH = 400
 _SOURCE_LOCATION = re.compile(
@@ -25,7 +25,7 @@ _SOURCE_LOCATION = re.compile(
 
 
 def explain_failure(
-    runtime: Runtime, binding: Binding, feed: Mapping[str, np.ndarray], error: WorkerError
+    runtime: Runtime, binding: Ports, feed: Mapping[str, np.ndarray], error: WorkerError
 ) -> ValidationError:
     file = binding.file
     shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in feed.items())
@@ -96,7 +96,7 @@ def _computes_sizes(file: OnnxFile, position: int) -> bool:
     return any(node.op_type == "Shape" for node in file.nodes_behind(file.model.graph.node[position].output, ())[0])
 
 
-def _cut_before(binding: Binding, position: int) -> list[str]:
+def _cut_before(binding: Ports, position: int) -> list[str]:
     """Paddle's names for the tensors that the failing node's operator reads."""
     file, named = binding.file, binding.intermediates()
     nodes = file.model.graph.node

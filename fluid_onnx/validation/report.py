@@ -7,9 +7,9 @@ import math
 from collections.abc import Iterable, Mapping, Sequence
 from importlib import resources
 
-from fluid_onnx.text import printable
+from fluid_onnx.support.text import printable
 from fluid_onnx.validation import summary
-from fluid_onnx.validation.result import TensorComparison, ValidationResult
+from fluid_onnx.validation.verdict import TensorComparison, ValidationResult
 
 _WIDTH, _HEIGHT = 960, 320
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 944, 30, 280

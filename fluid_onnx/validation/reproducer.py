@@ -10,14 +10,14 @@ from typing import IO
 
 import numpy as np
 
-from fluid.reference import Paddle, excerpt, write_parameters
+from fluid.run.reference import Paddle, excerpt, write_parameters
 from fluid_onnx.errors import UsageError
-from fluid_onnx.files import atomic_write
-from fluid_onnx.options import RENAMED_KEY
-from fluid_onnx.validation.binding import Binding, flatten
+from fluid_onnx.running.ports import Ports, flatten
+from fluid_onnx.support.constants import RENAMED_KEY
 from fluid_onnx.validation.diagnosis import Trace
-from fluid_onnx.validation.result import Diagnosis
 from fluid_onnx.validation.summary import describe_diagnosis
+from fluid_onnx.validation.verdict import Diagnosis
+from fluid_onnx.write.files import atomic_write
 
 _TITLE = "A reproducer written by fluid-onnx"
 _MODEL_FILES = {
@@ -40,7 +40,7 @@ def check_folder(folder: Path) -> None:
     raise UsageError(f"{folder}: --reproducer needs a new or empty folder.")
 
 
-def write_reproducer(folder: Path, paddle: Paddle, binding: Binding, trace: Trace, diagnosis: Diagnosis) -> None:
+def write_reproducer(folder: Path, paddle: Paddle, binding: Ports, trace: Trace, diagnosis: Diagnosis) -> None:
     """Raises `WorkerError` if Paddle cannot run the operator by itself."""
     program, tensor = binding.program, diagnosis.tensor
     assert tensor

@@ -6,8 +6,8 @@ import math
 import textwrap
 from collections.abc import Sequence
 
-from fluid_onnx.text import printable
-from fluid_onnx.validation.result import Diagnosis, OutputComparison, Run, ValidationResult
+from fluid_onnx.support.text import printable
+from fluid_onnx.validation.verdict import Diagnosis, OutputComparison, Run, ValidationResult
 
 _MOST_RUNS = 3
 _MOST_ITEMS = 12

@@ -8,12 +8,12 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from fluid.meanings import how_to_get_paddle
-from fluid.reference import Paddle, summarise
-from fluid.worker import WorkerError
+from fluid.run.meanings import how_to_get_paddle
+from fluid.run.reference import Paddle, summarise
+from fluid.run.worker import WorkerError
 from fluid_onnx.errors import ValidationError
-from fluid_onnx.validation.binding import Binding, arrays, flatten
-from fluid_onnx.validation.random_inputs import Feed, RandomInputs, Sizes, Style
+from fluid_onnx.running.ports import Ports, arrays, flatten
+from fluid_onnx.running.random_inputs import Feed, RandomInputs, Sizes, Style
 
 # Multiples of 32 first, which most networks take; then the heights of text lines and the sizes that fixed heads want.
 _IMAGES = [(96, 128), (64, 160), (32, 96), (48, 192), (32, 160), (48, 96)]
@@ -37,7 +37,7 @@ class RejectedError(ValidationError):
     """These inputs do not suit the model; others might."""
 
 
-def run_paddle(paddle: Paddle, binding: Binding, feed: Feed) -> Trial:
+def run_paddle(paddle: Paddle, binding: Ports, feed: Feed) -> Trial:
     program = binding.program
     try:
         outputs, tapped = paddle.run(program, feed, binding.taps())
@@ -59,7 +59,7 @@ def run_paddle(paddle: Paddle, binding: Binding, feed: Feed) -> Trial:
     return Trial(feed, inputs, arrays(binding.outputs, outputs, tapped), sequences)
 
 
-def paddle_failure(paddle: Paddle, binding: Binding, feed: Feed, error: WorkerError) -> ValidationError:
+def paddle_failure(paddle: Paddle, binding: Ports, feed: Feed, error: WorkerError) -> ValidationError:
     """Word a failure as Paddle's, with the next step."""
     program = binding.program
     shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in flatten(feed).items()) or "no inputs"
@@ -94,7 +94,7 @@ def paddle_failure(paddle: Paddle, binding: Binding, feed: Feed, error: WorkerEr
 class SizeSearch:
     """Nothing in a model says which sizes it takes, so they are tried in Paddle, with a batch of one for speed."""
 
-    def __init__(self, paddle: Paddle, binding: Binding, inputs: RandomInputs) -> None:
+    def __init__(self, paddle: Paddle, binding: Ports, inputs: RandomInputs) -> None:
         self._paddle, self._binding, self._inputs = paddle, binding, inputs
         self._tried: set[str] = set()
         self._rejections: list[RejectedError] = []

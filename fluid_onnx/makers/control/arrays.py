@@ -7,15 +7,24 @@ from dataclasses import dataclass
 from functools import reduce
 from typing import Any, ClassVar
 
-from fluid_onnx.bindings import Composite, Ragged
 from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.makers.control.forms import Form
 from fluid_onnx.makers.control.indices import difference
 from fluid_onnx.makers.control.pages import Pages, SizeSources, fits_pages
-from fluid_onnx.makers.control.storage import Computed, Element, Run, Store, columns_of, element_of, item_of, sizes_of
+from fluid_onnx.makers.control.storage import (
+    Computed,
+    Element,
+    Store,
+    Stretch,
+    columns_of,
+    element_of,
+    item_of,
+    sizes_of,
+)
 from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value
+from fluid_onnx.variables.bindings import Composite, Ragged
 
-Part = Ragged | Run
+Part = Ragged | Stretch
 LONGEST_GAP = 256  # more unset elements than this are filled in at run time
 
 
@@ -36,7 +45,7 @@ class TensorArray(Composite):
         return items if len(items) == len(self.parts) else None
 
     def length(self, scope: Scope) -> Value:
-        counts = [part.count for part in self.parts if isinstance(part, Run)]
+        counts = [part.count for part in self.parts if isinstance(part, Stretch)]
         return sum(counts, scope.constant(len(self.parts) - len(counts)))
 
     def form(self, scope: Scope) -> Form | None:
@@ -64,9 +73,9 @@ class TensorArray(Composite):
             if len({(item.rows.shape, item.lod) for item in items}) == 1 and form.shape is not None:
                 return Ragged(scope.Gather(scope.stack([item.rows for item in items], 0), index), items[0].lod)
             return self.stored(scope, form).at(scope, index)
-        if isinstance(only := self.parts[0], Run) and len(self.parts) == 1:
+        if isinstance(only := self.parts[0], Stretch) and len(self.parts) == 1:
             return only.at(scope, index)
-        cut = next(place for place, part in enumerate(self.parts) if isinstance(part, Run)) or 1
+        cut = next(place for place, part in enumerate(self.parts) if isinstance(part, Stretch)) or 1
         front, back = TensorArray(self.parts[:cut]), TensorArray(self.parts[cut:])
 
         def from_part(part: TensorArray, index: Value) -> list[Value]:
@@ -87,7 +96,7 @@ class TensorArray(Composite):
         if place is not None:
             return TensorArray((*self.parts[:place], item, *self.parts[place + 1 :]))
         element, sizes = TensorArray((*self.parts, item)).element(), scope.visible_sizes()
-        if element and fits_pages(element, sizes):
+        if element and fits_pages(scope, element, sizes):
             return TensorArray((self.paged(scope, element, sizes).written(scope, index, item.rows),))
         return TensorArray((self.stored(scope, Form.of(item)).written(scope, index, item),))
 
@@ -96,7 +105,7 @@ class TensorArray(Composite):
         if place is not None:
             return TensorArray(self.parts[:place] + self.parts[place + 1 :])
         element, sizes = self.element(), scope.visible_sizes()
-        if element and fits_pages(element, sizes):
+        if element and fits_pages(scope, element, sizes):
             if difference(self.length(scope), index) == 1:
                 return TensorArray((self.paged(scope, element, sizes).without_last(),))
             if index.is_const and index.load() == 0:
@@ -117,9 +126,9 @@ class TensorArray(Composite):
         if not forms:
             raise UnsupportedError("it reads from an empty tensor array")
         form = reduce(Form.covering, forms)
-        first = next((place for place, part in enumerate(self.parts) if isinstance(part, Run)), len(self.parts))
+        first = next((place for place, part in enumerate(self.parts) if isinstance(part, Stretch)), len(self.parts))
         run = self.parts[first] if first < len(self.parts) else None
-        store = run.stored(scope).widened(scope, form) if isinstance(run, Run) else Store.empty(scope, form)
+        store = run.stored(scope).widened(scope, form) if isinstance(run, Stretch) else Store.empty(scope, form)
         for place, part in enumerate(self.parts):
             if isinstance(part, Ragged):
                 store = store.inserted(scope, part, scope.constant(place) if place < first else None)
@@ -177,7 +186,9 @@ class TensorArray(Composite):
 
     def sizes(self, scope: Scope) -> Value:
         """A row of `sizes_of` for each element."""
-        rows = [p.sizes(scope) if isinstance(p, Run) else scope.unsqueeze(sizes_of(scope, p), [0]) for p in self.parts]
+        rows = [
+            p.sizes(scope) if isinstance(p, Stretch) else scope.unsqueeze(sizes_of(scope, p), [0]) for p in self.parts
+        ]
         return scope.concat(rows, 0)
 
 

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from fluid_onnx.bindings import Ragged
 from fluid_onnx.graph.control import Step
-from fluid_onnx.graph.values import INT32, INT64
+from fluid_onnx.graph.element_types import INT32, INT64
 from fluid_onnx.makers.control.lists import array_input
 from fluid_onnx.makers.sequence.offsets import (
     column,
@@ -22,6 +21,7 @@ from fluid_onnx.makers.sequence.offsets import (
     with_spare_row,
 )
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.bindings import Ragged
 
 
 def _by_source_and_score(scope: Scope, sources: Value, scores: Value) -> Value:

@@ -5,11 +5,11 @@ from __future__ import annotations
 from collections import ChainMap
 from collections.abc import Mapping, Sequence
 
+from fluid.dataflow import writes_within
 from fluid.program import Block
-from fluid.regions import writes_within
-from fluid_onnx.bindings import Binding, Missing, Ragged
 from fluid_onnx.makers.control.arrays import TensorArray
 from fluid_onnx.ops import Operator, Scope, Value
+from fluid_onnx.variables.bindings import Binding, Missing, Ragged
 
 EMPTY = TensorArray()
 UNSET = Missing("it reads a variable that only a branch which never runs would set")

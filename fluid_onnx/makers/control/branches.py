@@ -9,14 +9,25 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from fluid.program import Block
-from fluid_onnx.bindings import Binding, Composite, Missing
-from fluid_onnx.graph.values import BOOL, Graph, Node
+from fluid_onnx.graph.element_types import BOOL
+from fluid_onnx.graph.values import Graph, Node
 from fluid_onnx.makers.control.arrays import TensorArray, shared_element
 from fluid_onnx.makers.control.blocks import BOOKKEEPING, EMPTY, UNSET, changed_outside, held, rebind, run_block
-from fluid_onnx.makers.control.forms import Form, OneOf, Tensor, as_item, by_kind, forms_of, gathered, is_unset, spread
+from fluid_onnx.makers.control.forms import (
+    AnyTensor,
+    Form,
+    OneOf,
+    as_item,
+    by_kind,
+    forms_of,
+    gathered,
+    is_unset,
+    spread,
+)
 from fluid_onnx.makers.control.pages import Pages, fits_pages
 from fluid_onnx.makers.control.storage import Store
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.bindings import Binding, Composite, Missing
 
 Held = TypeVar("Held")
 
@@ -50,14 +61,14 @@ class Fork:
             return UNSET if then is None else then
         if isinstance(then, TensorArray) or isinstance(otherwise, TensorArray):
             return self._merge_arrays(*(each if isinstance(each, TensorArray) else EMPTY for each in (then, otherwise)))
-        if not (isinstance(then, Tensor | None) and isinstance(otherwise, Tensor | None)):
+        if not (isinstance(then, AnyTensor | None) and isinstance(otherwise, AnyTensor | None)):
             other = Missing("it reads a variable that a branch sets to something other than a tensor")
             return next((each for each in (then, otherwise) if isinstance(each, Missing)), other)
         if is_unset(then) and is_unset(otherwise):
             return next(each for each in (then, otherwise) if each is not None)
         return self._merge_tensors(None if is_unset(then) else then, None if is_unset(otherwise) else otherwise)
 
-    def _merge_tensors(self, then: Tensor | None, otherwise: Tensor | None) -> Tensor:
+    def _merge_tensors(self, then: AnyTensor | None, otherwise: AnyTensor | None) -> AnyTensor:
         forms = by_kind([*forms_of(then), *forms_of(otherwise)])
         values = self._results(then, otherwise, lambda tensor: spread(self.scope, tensor, forms))
         return gathered(self.scope, iter(values), forms)
@@ -68,7 +79,7 @@ class Fork:
             merged = map(self._merge_tensors, then.items, otherwise.items)
             return TensorArray(tuple(as_item(each) for each in merged if not isinstance(each, OneOf)))
         element, sizes = shared_element([then, otherwise]), self.scope.visible_sizes()
-        if element and fits_pages(element, sizes):
+        if element and fits_pages(self.scope, element, sizes):
             state = self._results(then, otherwise, lambda array: array.paged(self.scope, element, sizes).state)
             return TensorArray((Pages.from_state(state, element),))
         forms = [form for array in (then, otherwise) if (form := array.form(self.scope))]

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from dataclasses import dataclass
 
-from fluid_onnx.bindings import Composite, Lod, Ragged
-from fluid_onnx.graph.values import BOOL, INT64
+from fluid_onnx.graph.element_types import BOOL, INT64
 from fluid_onnx.makers.control.arrays import TensorArray
 from fluid_onnx.makers.control.lists import array_input, item_input
 from fluid_onnx.makers.control.storage import Computed, columns_of, item_of
@@ -24,6 +23,7 @@ from fluid_onnx.makers.sequence.offsets import (
     where,
 )
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.bindings import Composite, Lod, Ragged
 
 
 @dataclass(frozen=True, eq=False)

@@ -9,21 +9,21 @@ from __future__ import annotations
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 
-from fluid_onnx.bindings import Binding, Ragged
 from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.element_types import is_signed_integer
 from fluid_onnx.makers.control.arrays import TensorArray, shared_element
 from fluid_onnx.makers.control.blocks import EMPTY
-from fluid_onnx.makers.control.forms import Form, Tensor, as_item, by_kind, forms_of, gathered, is_unset, spread
+from fluid_onnx.makers.control.forms import AnyTensor, Form, as_item, by_kind, forms_of, gathered, is_unset, spread
 from fluid_onnx.makers.control.indices import difference
 from fluid_onnx.makers.control.pages import Pages, SizeSources, fits_pages
-from fluid_onnx.makers.control.storage import SEQUENCE_OPSET, Element, Recording, Run, Store, columns_of, sizes_of
+from fluid_onnx.makers.control.storage import SEQUENCE_OPSET, Element, Recording, Store, Stretch, columns_of, sizes_of
 from fluid_onnx.ops import Scope, UnsupportedError, Value
+from fluid_onnx.variables.attempts import StartAgainError
+from fluid_onnx.variables.bindings import Binding, Ragged
 
 
-class RetryError(Exception):
+class RetryError(StartAgainError):
     """The body must be converted again, with some carriers replaced."""
-
-    operator = None  # marks it as needing no explanation on its way out through the makers
 
     def __init__(self, replacements: dict[Carrier, Carrier]) -> None:
         self.replacements = replacements
@@ -47,9 +47,9 @@ class Carrier:
             return self
         if isinstance(after, TensorArray):
             return Listed(self.before if isinstance(self.before, TensorArray) else EMPTY, after.form(scope))
-        if not isinstance(after, Tensor):
+        if not isinstance(after, AnyTensor):
             raise UnsupportedError("a loop changes a variable that is neither a tensor nor a tensor array")
-        before = self.before if isinstance(self.before, Tensor) and not is_unset(self.before) else None
+        before = self.before if isinstance(self.before, AnyTensor) and not is_unset(self.before) else None
         return Plain(before, by_kind([*forms_of(before), *forms_of(after)]))
 
     def resumed(self, scope: Scope, before: Binding | None) -> Carrier:
@@ -65,7 +65,7 @@ class Carrier:
 
 @dataclass(eq=False)
 class Plain(Carrier):
-    before: Tensor | None
+    before: AnyTensor | None
     forms: tuple[Form, ...]  # one for each kind of tensor that the variable may hold
 
     def start(self, scope: Scope) -> Sequence[Value]:
@@ -77,7 +77,7 @@ class Plain(Carrier):
     def revised(self, scope: Scope, entered: Binding | None, after: Binding | None) -> Carrier:
         if isinstance(after, TensorArray):
             return Listed(EMPTY, after.form(scope))
-        if not isinstance(after, Tensor) or is_unset(after):
+        if not isinstance(after, AnyTensor) or is_unset(after):
             return self
         forms = by_kind([*self.forms, *forms_of(after)])
         if _ranks(forms) != _ranks(self.forms):
@@ -90,13 +90,13 @@ class Plain(Carrier):
         return self
 
     def resumed(self, scope: Scope, before: Binding | None) -> Carrier:
-        if not isinstance(before, Tensor | None):
+        if not isinstance(before, AnyTensor | None):
             return first_carrier(scope, before)
         before = None if is_unset(before) else before
         return Plain(before, by_kind([*self.forms, *forms_of(before)]))
 
     def leave(self, scope: Scope, after: Binding | None, state: list[Value]) -> Step:
-        if not isinstance(after, Tensor) or is_unset(after):
+        if not isinstance(after, AnyTensor) or is_unset(after):
             return Step(state)
         return Step(spread(scope, after, self.forms))
 
@@ -169,7 +169,7 @@ class Paged(Carrier):
     def revised(self, scope: Scope, entered: Binding | None, after: Binding | None) -> Carrier:
         arrays = [_array(entered), _array(after)]
         element = shared_element(arrays)
-        if any(array.parts for array in arrays) and not fits_pages(element, self.outer_sizes):
+        if any(array.parts for array in arrays) and not fits_pages(scope, element, self.outer_sizes):
             return Listed(self.before, self.before.form(scope)).revised(scope, entered, after)
         return self if element == self.element else replace(self, element=element)
 
@@ -182,13 +182,13 @@ class Paged(Carrier):
 
 def _any_array(scope: Scope, before: TensorArray, outer_sizes: SizeSources) -> Carrier:
     element = before.element()
-    if not before.parts or fits_pages(element, outer_sizes):
+    if not before.parts or fits_pages(scope, element, outer_sizes):
         return Paged(before, element, outer_sizes)
     return Listed(before, before.form(scope))
 
 
 @dataclass(eq=False)
-class _Earlier(Run):
+class _Earlier(Stretch):
     """What earlier passes appended, which an `Appended` carrier cannot show to the body."""
 
     count: Value
@@ -278,8 +278,8 @@ def first_carrier(scope: Scope, before: Binding | None) -> Carrier:
         last = Plain(final, forms_of(final)) if isinstance(final, Ragged) else None
         return Appended(before, last, scope.visible_sizes())
     is_parameter = isinstance(before, Value) and scope.parameters.get(before.name or "") is before
-    if not isinstance(before, Tensor) or is_unset(before) or is_parameter:
+    if not isinstance(before, AnyTensor) or is_unset(before) or is_parameter:
         return Carrier(before)
-    if isinstance(before, Value) and before.size == 1 and before.dtype.kind == "i":
+    if isinstance(before, Value) and before.size == 1 and is_signed_integer(before.dtype):
         return Counter(before)
     return Plain(before, forms_of(before))

@@ -12,14 +12,15 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from fluid.program import Block, Operator
-from fluid_onnx.bindings import Binding, Ragged
 from fluid_onnx.errors import FluidOnnxError, InternalError, OpsetError, UnsupportedError
-from fluid_onnx.graph.values import INT64, RankError, Shape, Value
+from fluid_onnx.graph.element_types import INT64, is_signed_integer
+from fluid_onnx.graph.values import RankError, Shape, Value
 from fluid_onnx.makers.control.blocks import rebind, run_block
 from fluid_onnx.makers.control.branches import Fork, OneSided
 from fluid_onnx.makers.control.forms import OneOf, as_binding, as_item
-from fluid_onnx.ranks import Causes, either, jointly
 from fluid_onnx.scope import Scope
+from fluid_onnx.variables.bindings import Binding, Ragged
+from fluid_onnx.variables.ranks import Causes, either, jointly
 
 HIGHEST_RANK = 9  # Paddle's own limit
 MOST_CASES = 24  # each is an If inside the last, and protobuf reads no more than 33 of those
@@ -198,7 +199,7 @@ def _note_shapes(scope: Scope, result: Binding | None, outcomes: Iterable[tuple[
             return
         for shape in value.possible if value.shape is None else [value.shape]:
             shapes.append((shape, jointly(case.causes, scope.ranks.causes_of(value, shape)) or {}))
-    is_list_of_sizes = rows.dtype.kind == "i" and all(len(s) == 1 and isinstance(s[0], int) for s, _ in shapes)
+    is_list_of_sizes = is_signed_integer(rows.dtype) and all(len(s) == 1 and isinstance(s[0], int) for s, _ in shapes)
     if rows.shape is not None and not (is_list_of_sizes and rows.size is None):
         return
     groups: dict[object, list[tuple[Shape, Causes]]] = {}

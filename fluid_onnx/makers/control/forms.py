@@ -11,10 +11,11 @@ from typing import TypeAlias
 
 import numpy as np
 
-from fluid_onnx.bindings import Binding, Composite, Ragged
 from fluid_onnx.errors import UnsupportedError
-from fluid_onnx.graph.values import INT64, DType, Shape, Value
+from fluid_onnx.graph.element_types import INT64, DType, is_float
+from fluid_onnx.graph.values import Shape, Value
 from fluid_onnx.scope import Scope
+from fluid_onnx.variables.bindings import Binding, Composite, Ragged
 
 NO_VALUE = 1.77113e27  # what paddle.jit fills a variable with until Python's code first sets it
 NO_SEQUENCE = (0, -1)
@@ -140,7 +141,7 @@ class OneOf(Composite):
         return Ragged(rows, tuple(lod))
 
 
-Tensor: TypeAlias = Value | Ragged | OneOf
+AnyTensor: TypeAlias = Value | Ragged | OneOf
 
 
 def as_item(binding: Value | Ragged) -> Ragged:
@@ -154,11 +155,11 @@ def as_binding(item: Ragged) -> Value | Ragged:
 def is_unset(binding: Binding | None) -> bool:
     if not isinstance(binding, Value):
         return binding is None
-    is_number = binding.is_const and binding.size == 1 and binding.dtype.kind == "f"
+    is_number = binding.is_const and binding.size == 1 and is_float(binding.dtype)
     return is_number and bool(np.isclose(float(binding.load().item()), NO_VALUE))
 
 
-def forms_of(tensor: Tensor | None) -> tuple[Form, ...]:
+def forms_of(tensor: AnyTensor | None) -> tuple[Form, ...]:
     if tensor is None:
         return ()
     return tensor.forms if isinstance(tensor, OneOf) else (Form.of(as_item(tensor)),)
@@ -172,7 +173,7 @@ def by_kind(forms: Iterable[Form]) -> tuple[Form, ...]:
     return tuple(kinds.values())
 
 
-def spread(scope: Scope, tensor: Tensor | None, forms: Sequence[Form]) -> list[Value]:
+def spread(scope: Scope, tensor: AnyTensor | None, forms: Sequence[Form]) -> list[Value]:
     """A variable as plain tensors, which a branch or a loop can pass on. `forms` has one for each of its kinds."""
     if isinstance(tensor, OneOf):
         kind = tensor.kind
@@ -188,7 +189,7 @@ def spread(scope: Scope, tensor: Tensor | None, forms: Sequence[Form]) -> list[V
     return values
 
 
-def gathered(scope: Scope, values: Iterator[Value], forms: Sequence[Form]) -> Tensor:
+def gathered(scope: Scope, values: Iterator[Value], forms: Sequence[Form]) -> AnyTensor:
     """The reverse of `spread`. It takes just as many values as that gave."""
     kind = next(values) if len(forms) > 1 else None
     items = [
@@ -199,7 +200,7 @@ def gathered(scope: Scope, values: Iterator[Value], forms: Sequence[Form]) -> Te
 
 def narrowed(scope: Scope, last: Binding | None, after: Binding | None) -> Binding | None:
     """The result of a loop that is sure to run, and so has a form that a pass gave it."""
-    if not isinstance(last, Tensor) or not isinstance(after, Value | Ragged) or is_unset(after):
+    if not isinstance(last, AnyTensor) or not isinstance(after, Value | Ragged) or is_unset(after):
         return last
     form = Form.of(as_item(after))
     place = [each.kind for each in forms_of(last)].index(form.kind)

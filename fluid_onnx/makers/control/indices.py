@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 
+from fluid_onnx.graph.element_types import is_signed_integer
 from fluid_onnx.graph.simplify import RESHAPES
 from fluid_onnx.graph.values import Value
 
@@ -17,7 +18,7 @@ def difference(first: Value, second: Value) -> int | None:
         node = value.made_by("Add", "Sub", "Cast", *RESHAPES)
         if value.is_const:
             terms[None] += sign * int(value.load().item())
-        elif node is None or node.input(0).dtype.kind != "i":
+        elif node is None or not is_signed_integer(node.input(0).dtype):
             terms[value] += sign
         else:
             pending.append((node.input(0), sign))

@@ -4,8 +4,7 @@ from __future__ import annotations
 
 from typing import Any
 
-from fluid_onnx.bindings import Ragged
-from fluid_onnx.graph.values import INT32, INT64
+from fluid_onnx.graph.element_types import INT32, INT64
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.control.arrays import TensorArray
 from fluid_onnx.makers.control.blocks import EMPTY, held
@@ -13,6 +12,7 @@ from fluid_onnx.makers.control.branches import settled
 from fluid_onnx.makers.control.forms import Form, OneOf, as_variable
 from fluid_onnx.makers.control.storage import Computed
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.bindings import Ragged
 
 
 def array_input(operator: Operator, scope: Scope, slot: str = "X") -> TensorArray:
@@ -110,7 +110,7 @@ def slice_array_op(operator: Operator, scope: Scope) -> TensorArray | Ragged | O
     array = array_input(operator, scope, "Input")
     start, end = (
         _from_front(
-            scope, array, scope.size_list(operator, name.lower(), name, f"{name}Tensor", f"{name}TensorList")[0]
+            scope, array, scope.size_list(operator, name.lower(), name, f"{name}AnyTensor", f"{name}TensorList")[0]
         )
         for name in ("Starts", "Ends")
     )

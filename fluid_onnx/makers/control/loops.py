@@ -6,24 +6,25 @@ from dataclasses import dataclass, field
 from itertools import islice
 
 from fluid.program import Block
-from fluid_onnx.bindings import Binding, Missing, Ragged
 from fluid_onnx.graph.control import Step
-from fluid_onnx.graph.values import INT64, Shape
+from fluid_onnx.graph.element_types import INT64
+from fluid_onnx.graph.values import Shape
 from fluid_onnx.makers.control.blocks import BOOKKEEPING, changed_outside, held, rebind, run_block
 from fluid_onnx.makers.control.branches import as_result, settled
 from fluid_onnx.makers.control.carriers import Appended, Carrier, Paged, RetryError, first_carrier
 from fluid_onnx.makers.control.forms import as_item, narrowed
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.attempts import LoopMemory
+from fluid_onnx.variables.bindings import Binding, Missing, Ragged
 
 
 @dataclass
-class _Lessons:
-    """What the attempts at one loop have found out. It is kept for when a loop around it is converted again."""
+class _Lessons(LoopMemory):
+    """What the attempts at one loop have found out."""
 
     carriers: list[Carrier] = field(default_factory=list)
     varying: dict[tuple[int, int], set[int]] = field(default_factory=dict)  # axes, by variable and carried value
     open_ranks: set[tuple[int, int]] = field(default_factory=set)
-    is_draft: bool = False  # whether the attempt under way holds a draft of an inner loop
 
     def shape(self, scope: Scope, key: tuple[int, int], first: Value) -> Shape | None:
         if first.shape is None or key in self.open_ranks:
@@ -122,7 +123,8 @@ def _settle(
     If each of several nested loops tried again by itself, the time would double with each level. So an inner one makes
     do with a draft, and the outermost tries again for all.
     """
-    lessons: _Lessons = scope.loops.setdefault(operator, _Lessons())
+    lessons = scope.loops.setdefault(operator, _Lessons())
+    assert isinstance(lessons, _Lessons)
     if len(lessons.carriers) == len(values):
         lessons.carriers = [old.resumed(scope, value) for old, value in zip(lessons.carriers, values, strict=True)]
     else:

@@ -9,25 +9,28 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from fluid_onnx.bindings import Ragged
 from fluid_onnx.graph.control import Step
-from fluid_onnx.graph.values import INT64, Dim, Node
-from fluid_onnx.makers.control.storage import SEQUENCE_OPSET, VARYING_LIST, Element, Run, sequence_node
+from fluid_onnx.graph.element_types import FLOAT32, FLOAT64, INT32, INT64
+from fluid_onnx.graph.quirks import Quirk
+from fluid_onnx.graph.values import Dim, Node
+from fluid_onnx.makers.control.storage import SEQUENCE_OPSET, VARYING_LIST, Element, Stretch, sequence_node
 from fluid_onnx.ops import Scope, Value
+from fluid_onnx.variables.bindings import Ragged
 
 PAGE_BYTES = 32 * 1024  # copying this much takes about as long as starting a node
+_COMMON_TYPES = (FLOAT32, FLOAT64, INT32, INT64)
 
 SizeSources = Mapping[Dim, tuple[Value, int]]  # for each dynamic size, a tensor and an axis that have it
 
 
-def fits_pages(element: Element | None, sizes: SizeSources) -> bool:
-    if element is None or element.dtype.kind not in "fi" or element.dtype.itemsize < 4:
-        return False  # onnxruntime 1.16 splits no other types into a sequence
+def fits_pages(scope: Scope, element: Element | None, sizes: SizeSources) -> bool:
+    if element is None or (element.dtype not in _COMMON_TYPES and scope.avoids(Quirk.SPLITS_FEW_TYPES)):
+        return False
     return all(isinstance(dim, int) or dim in sizes for dim in element.shape)
 
 
 @dataclass(eq=False)
-class Pages(Run):
+class Pages(Stretch):
     sequence: Value  # never empty
     per_page: Value
     start: Value  # the place of the first element on the first page
@@ -99,7 +102,7 @@ class Pages(Run):
     def appended(self, scope: Scope, rows: Value) -> Pages:
         return replace(self.written(scope, self.count, rows), count=self.count + 1)
 
-    def extended(self, scope: Scope, run: Run) -> Pages:
+    def extended(self, scope: Scope, run: Stretch) -> Pages:
         def add(index: Value, carried: list[Value]) -> Step:
             pages = replace(self, sequence=carried[0])
             return Step([pages.written(scope, self.count + index, run.at(scope, index).rows).sequence])

@@ -7,14 +7,15 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from fluid_onnx.bindings import Ragged
 from fluid_onnx.errors import OpsetError
 from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.element_types import INT64, DType
 from fluid_onnx.graph.protos import type_number
-from fluid_onnx.graph.values import INT64, DType, Node, Shape
+from fluid_onnx.graph.values import Node, Shape
 from fluid_onnx.makers.control.forms import Form
 from fluid_onnx.makers.sequence.offsets import count_of, lengths_of, offsets_of
 from fluid_onnx.ops import Scope, UnsupportedError, Value
+from fluid_onnx.variables.bindings import Ragged
 
 SEQUENCE_OPSET = 13  # from here on, loops and branches can carry ONNX sequences
 VARYING_LIST = "a tensor array that is not simply filled with tensors of one shape"
@@ -46,7 +47,7 @@ def element_of(item: Ragged) -> Element | None:
     return None if item.lod or item.rows.shape is None else Element(item.rows.dtype, item.rows.shape)
 
 
-class Run(ABC):
+class Stretch(ABC):
     count: Value  # int64, of rank 0
 
     @abstractmethod
@@ -75,7 +76,7 @@ class Run(ABC):
 
 
 @dataclass(eq=False)
-class Computed(Run):
+class Computed(Stretch):
     """Elements that are worked out when they are read."""
 
     count: Value
@@ -86,7 +87,7 @@ class Computed(Run):
 
 
 @dataclass(eq=False)
-class Store(Run):
+class Store(Stretch):
     """ONNX sequences, one for each column. They can do anything, but each change costs time for every element."""
 
     count: Value
@@ -137,7 +138,7 @@ class Store(Run):
         return Store(self.count - 1, sequences, self.held)
 
     def written(self, scope: Scope, index: Value, item: Ragged) -> Store:
-        """The If spares a Loop that would make no pass, in which onnxruntime would copy every element."""
+        """The If spares a Loop that would make no pass, in which a runtime may copy every element."""
         missing = index + 1 - self.count
         sequences = scope.branch(
             missing > 0,
@@ -146,7 +147,7 @@ class Store(Run):
         )
         return Store.of(scope, sequences, self.held.covering(Form.of(item)))
 
-    def extended(self, scope: Scope, run: Run) -> Store:
+    def extended(self, scope: Scope, run: Stretch) -> Store:
         form = self.held.covering(run.form(scope))
 
         def add(index: Value, sequences: list[Value]) -> Step:
@@ -165,7 +166,7 @@ class Store(Run):
 
 
 @dataclass(eq=False)
-class Recording(Run):
+class Recording(Stretch):
     """What a loop appended, one element a pass. It is held in two ways, and the one that nothing reads is pruned."""
 
     count: Value

@@ -4,10 +4,10 @@ from __future__ import annotations
 
 import numpy as np
 
-from fluid_onnx.bindings import Ragged
-from fluid_onnx.graph.values import INT32, INT64
+from fluid_onnx.graph.element_types import INT32, INT64
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, Size, Value
+from fluid_onnx.variables.bindings import Ragged
 
 
 def image_offsets(operator: Operator, scope: Scope, slot: str) -> Value:

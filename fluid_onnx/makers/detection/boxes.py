@@ -7,11 +7,11 @@ from typing import Any
 import numpy as np
 
 from fluid import releases
-from fluid_onnx.bindings import Ragged
 from fluid_onnx.graph.opsets import TO_END
 from fluid_onnx.makers.detection import geometry
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.bindings import Ragged
 
 
 @register("box_coder")

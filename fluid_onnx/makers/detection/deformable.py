@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import numpy as np
 
-from fluid_onnx.graph.values import INT64
+from fluid_onnx.graph.element_types import INT64
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 

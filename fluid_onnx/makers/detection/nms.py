@@ -7,10 +7,9 @@ from typing import Any
 import numpy as np
 
 from fluid import releases
-from fluid_onnx.bindings import Ragged
 from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.element_types import FLOAT32, INT32, INT64
 from fluid_onnx.graph.opsets import TO_END
-from fluid_onnx.graph.values import FLOAT32, INT32, INT64
 from fluid_onnx.makers.detection import geometry
 from fluid_onnx.makers.detection.batches import (
     best_of_each_image,
@@ -23,6 +22,7 @@ from fluid_onnx.makers.detection.boxes import original_sizes
 from fluid_onnx.makers.detection.suppression import Candidates, survivors
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.bindings import Ragged
 
 UPRIGHT_ONLY = "polygon (rotated) boxes are refused"
 BLOCK = 96  # boxes that matrix_nms compares at a time with the better ones of their class

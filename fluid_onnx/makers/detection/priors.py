@@ -7,7 +7,7 @@ from typing import Any
 
 import numpy as np
 
-from fluid_onnx.graph.values import DType
+from fluid_onnx.graph.element_types import DType
 from fluid_onnx.ops import Operator, Scope, Value, register
 
 OUTWARDS = np.array([-0.5, -0.5, 0.5, 0.5])

@@ -8,13 +8,13 @@ from typing import Any
 import numpy as np
 
 from fluid import releases
-from fluid_onnx.bindings import Ragged
-from fluid_onnx.graph.values import INT32, INT64
+from fluid_onnx.graph.element_types import INT32, INT64
 from fluid_onnx.makers.detection import geometry
 from fluid_onnx.makers.detection.batches import count_by_image, image_offsets, order_of, top, with_offsets
 from fluid_onnx.makers.detection.suppression import Candidates, survivors
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, Value, register
+from fluid_onnx.variables.bindings import Ragged
 
 MOST_GROWTH = math.log(1000 / 16)
 

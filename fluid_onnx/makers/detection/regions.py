@@ -8,13 +8,14 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fluid_onnx.bindings import Ragged
 from fluid_onnx.graph.control import Step
-from fluid_onnx.graph.values import FLOAT64, INT64
+from fluid_onnx.graph.element_types import FLOAT64, INT64
+from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.makers.detection import geometry
 from fluid_onnx.makers.detection.batches import image_offsets
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, Value, register
+from fluid_onnx.variables.bindings import Ragged
 
 
 class _Span(NamedTuple):
@@ -60,8 +61,8 @@ def roi_pool_op(operator: Operator, scope: Scope) -> Ragged:
 
 
 def _has_kernel(scope: Scope, x: Value) -> bool:
-    """onnxruntime has neither RoiAlign nor MaxRoiPool from opset 22."""
-    return scope.opset < 22 and x.dtype != FLOAT64
+    is_missing = scope.opset >= 22 and scope.avoids(Quirk.NO_REGION_POOLING_FROM_OPSET_22)
+    return x.dtype != FLOAT64 and not is_missing
 
 
 def _rounded(scope: Scope, x: Value) -> Value:

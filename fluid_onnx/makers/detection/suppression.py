@@ -10,8 +10,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.element_types import FLOAT32, INT64
 from fluid_onnx.graph.opsets import TO_END
-from fluid_onnx.graph.values import FLOAT32, INT64
 from fluid_onnx.makers.detection import geometry
 from fluid_onnx.makers.detection.batches import order_of
 from fluid_onnx.makers.sequence import offsets as seq
@@ -29,7 +29,7 @@ class Candidates:
     limit: int = -1
 
     def _divisor(self, axis: int) -> Size:
-        """A size of the scores. If it is 0 there are no places to divide, but onnxruntime would stop all the same."""
+        """A size of the scores. If it is 0 there are no places to divide, but a runtime may stop all the same."""
         size: Size = self.scope.maximum(self.scope.dim(self.scores, axis), 1)
         return size
 

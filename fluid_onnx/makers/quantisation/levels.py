@@ -10,7 +10,8 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fluid_onnx.graph.values import FLOAT32, INT8, Node
+from fluid_onnx.graph.element_types import FLOAT32, INT8
+from fluid_onnx.graph.values import Node
 from fluid_onnx.makers.common import per_channel
 from fluid_onnx.ops import Scope, Value
 

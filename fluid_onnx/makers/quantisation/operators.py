@@ -5,7 +5,7 @@ from __future__ import annotations
 from typing import Any
 
 from fluid import releases
-from fluid_onnx.graph.values import INT64
+from fluid_onnx.graph.element_types import INT64
 from fluid_onnx.makers.quantisation.levels import Grid, largest_magnitude, quantised, scaled
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 

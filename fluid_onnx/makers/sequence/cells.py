@@ -6,13 +6,13 @@ from collections.abc import Callable, Sequence
 
 import numpy as np
 
-from fluid_onnx.bindings import Lod, Ragged
 from fluid_onnx.graph.control import Step
+from fluid_onnx.graph.element_types import FLOAT64
 from fluid_onnx.graph.simplify import is_all
-from fluid_onnx.graph.values import FLOAT64
 from fluid_onnx.makers.sequence.groups import Group, map_steps
 from fluid_onnx.makers.sequence.offsets import column, flat, sequence_input
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.bindings import Lod, Ragged
 
 # In the order of gru_unit's numbers for them.
 ACTIVATIONS = {"identity": "Affine", "sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu"}

@@ -2,9 +2,8 @@
 
 from __future__ import annotations
 
-from fluid_onnx.bindings import Ragged
 from fluid_onnx.graph.control import Step
-from fluid_onnx.graph.values import FLOAT32, INT64
+from fluid_onnx.graph.element_types import FLOAT32, INT64
 from fluid_onnx.makers.sequence.groups import Group, map_steps
 from fluid_onnx.makers.sequence.offsets import (
     column,
@@ -21,6 +20,7 @@ from fluid_onnx.makers.sequence.offsets import (
     with_spare_row,
 )
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
+from fluid_onnx.variables.bindings import Ragged
 
 
 def _viterbi(

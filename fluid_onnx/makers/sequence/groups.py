@@ -10,7 +10,7 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from fluid_onnx.graph.control import Step
-from fluid_onnx.graph.values import INT64
+from fluid_onnx.graph.element_types import INT64
 from fluid_onnx.makers.sequence.offsets import column, counted, flat, indices, lengths_of, ranked, where
 from fluid_onnx.ops import Scope, Value
 

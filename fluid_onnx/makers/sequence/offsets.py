@@ -4,10 +4,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from fluid_onnx.bindings import Lod, Ragged
+from fluid_onnx.graph.element_types import INT64
 from fluid_onnx.graph.opsets import TO_END
-from fluid_onnx.graph.values import INT64
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value
+from fluid_onnx.variables.bindings import Lod, Ragged
 
 
 def sequence_input(operator: Operator, scope: Scope, slot: str = "X", *, nested: bool = False) -> tuple[Value, Lod]:

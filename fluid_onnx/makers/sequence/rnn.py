@@ -4,16 +4,16 @@ from __future__ import annotations
 
 from typing import Any
 
-from fluid_onnx.graph.values import INT32
+from fluid_onnx.graph.element_types import INT32
 from fluid_onnx.makers.sequence.cells import is_zeros, reorder_gates
 from fluid_onnx.makers.sequence.offsets import column
-from fluid_onnx.ops import Operator, Scope, UnsupportedError, register
+from fluid_onnx.ops import Offsets, Operator, Scope, UnsupportedError, register
 
 # ONNX's operator, and where Paddle keeps each of its gates.
 MODES = {"LSTM": ("LSTM", [0, 3, 1, 2]), "GRU": ("GRU", [1, 0, 2]), "RNN_TANH": ("RNN", [0]), "RNN_RELU": ("RNN", [0])}
 
 
-@register("rnn", ignores={"input_size", "seed"}, limits="no dropout in training mode")
+@register("rnn", ignores={"input_size", "seed"}, limits="no dropout in training mode", offsets=Offsets.NEVER)
 def rnn_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     x, lengths = scope.input(operator, "Input"), scope.optional(operator, "SequenceLength")
     mode, layers, size = map(operator.attr, ("mode", "num_layers", "hidden_size"))

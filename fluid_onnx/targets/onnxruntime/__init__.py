@@ -8,13 +8,13 @@ from pathlib import Path
 from fluid_onnx.graph.builder import Abilities
 from fluid_onnx.graph.kernels import KernelRow, Kernels
 from fluid_onnx.graph.quirks import Quirk
-from fluid_onnx.options import FIRST_OPSET, LAST_OPSET
-from fluid_onnx.passes import cpu, quantised
-from fluid_onnx.passes.digits import keep_digits
-from fluid_onnx.passes.half_rounding import keep_half_rounding
-from fluid_onnx.passes.long_lists import chunk_long_lists
 from fluid_onnx.passes.pipeline import Pass, Purpose
-from fluid_onnx.passes.small_sigmoids import spell_out_small_sigmoids
+from fluid_onnx.support.constants import FIRST_OPSET, LAST_OPSET
+from fluid_onnx.targets.onnxruntime import fast_spellings, integer_kernels
+from fluid_onnx.targets.onnxruntime.float64_digits import keep_digits
+from fluid_onnx.targets.onnxruntime.half_rounding import keep_half_rounding
+from fluid_onnx.targets.onnxruntime.long_lists import chunk_long_lists
+from fluid_onnx.targets.onnxruntime.small_sigmoids import spell_out_small_sigmoids
 from fluid_onnx.targets.target import Target
 
 _TABLE = json.loads(Path(__file__).with_name("kernels.json").read_text())
@@ -36,8 +36,8 @@ ONNXRUNTIME = Target(
     passes_after={
         "drop_unseen_floors": [Pass("spell_out_small_sigmoids", spell_out_small_sigmoids)],
         "merge_equal_constants": [
-            Pass.of_rules("respell_for_cpu", cpu.RULES, Purpose.SPEED_IN_FLOAT32),
-            Pass.of_rules("keep_integer_kernels_exact", quantised.RULES),
+            Pass.of_rules("respell_for_cpu", fast_spellings.RULES, Purpose.SPEED_IN_FLOAT32),
+            Pass.of_rules("keep_integer_kernels_exact", integer_kernels.RULES),
             Pass("chunk_long_lists", chunk_long_lists),
         ],
         "unfold_copies": [Pass.of(keep_digits), Pass("keep_half_rounding", keep_half_rounding)],

@@ -1,0 +1,1 @@
+"""Runs real Paddle, in a process of its own."""

@@ -1,0 +1,1 @@
+"""`convert`, `export`, `validate` and `inspect`, each as a list of stages."""

@@ -1,0 +1,116 @@
+"""A conversion's settings, checked before anything slow starts."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from numbers import Integral
+from pathlib import Path
+from typing import Any
+
+from fluid_onnx.compress.half import to_half_precision
+from fluid_onnx.errors import UsageError
+from fluid_onnx.passes.pipeline import Pass, Purpose
+from fluid_onnx.support.constants import DEFAULT_OPSET, LOWEST_ASKED_OPSET
+from fluid_onnx.support.text import nearest
+from fluid_onnx.targets import DEFAULT_TARGET
+from fluid_onnx.targets.target import Target
+from fluid_onnx.translate.given_shapes import GivenShapes, checked_shapes
+from fluid_onnx.write.files import PathLike
+
+
+@dataclass(frozen=True, kw_only=True)
+class ConversionOptions:
+    """The keywords of `convert`, which docs/python-api.md describes."""
+
+    model_filename: str | None = None
+    params_filename: str | None = None
+    paddle_version: str | None = None
+    opset_version: int | None = None
+    input_shape: GivenShapes | None = None
+    inputs: Sequence[str] | None = None
+    outputs: Sequence[str] | None = None
+    rename: Mapping[str, str] | None = None
+    metadata: Mapping[str, str] | None = None
+    fp16: bool = False
+    int8: bool = False
+    calibration: PathLike | None = None
+    keep_float: int = 0
+    optimize: bool = True
+    external_data: bool | PathLike = False
+    plugins: Sequence[str | Path] = ()
+    custom_ops: Mapping[str, str] | None = None
+    debug: bool | Sequence[str] = False  # the names of passes also have the graph logged after each of those
+
+    def __post_init__(self) -> None:
+        for name in ("inputs", "outputs", "plugins", "debug"):
+            if isinstance(single := getattr(self, name), str | Path):  # one item may stand for a list of one
+                object.__setattr__(self, name, [single])
+        self._check_opset()
+        self._check_precision()
+        self._check_shown_passes()
+        checked_shapes(self.input_shape)
+
+    @classmethod
+    def from_names(cls, values: Mapping[str, Any]) -> ConversionOptions:
+        """From a mapping that has each field, and may have more."""
+        return cls(**{field.name: values[field.name] for field in fields(cls)})
+
+    @property
+    def for_reading(self) -> dict[str, str | None]:
+        """The keywords of `load_program`."""
+        return {name: getattr(self, name) for name in ("model_filename", "params_filename", "paddle_version")}
+
+    @property
+    def target(self) -> Target:
+        return DEFAULT_TARGET
+
+    @property
+    def first_opset(self) -> int:
+        """The opset to try. A model that needs more may raise it."""
+        return max(self.opset_version or DEFAULT_OPSET, self.target.opsets.start)
+
+    @property
+    def may_raise_opset(self) -> bool:
+        return self.opset_version not in self.target.opsets
+
+    @property
+    def precision(self) -> str | None:
+        return "fp16" if self.fp16 else "int8" if self.int8 else None
+
+    @property
+    def passes(self) -> list[Pass]:
+        purposes = [Purpose.NEEDED]
+        if self.optimize:
+            purposes += [Purpose.SPEED] if self.precision else [Purpose.SPEED, Purpose.SPEED_IN_FLOAT32]
+        compression = [Pass("to_half_precision", to_half_precision)] if self.fp16 else []
+        return [*self.target.pipeline(purposes), *compression]
+
+    @property
+    def shown_passes(self) -> Sequence[str]:
+        return () if isinstance(self.debug, bool) else self.debug
+
+    def _check_opset(self) -> None:
+        opset, known = self.opset_version, self.target.opsets
+        if opset is not None and not (isinstance(opset, Integral) and LOWEST_ASKED_OPSET <= opset < known.stop):
+            raise UsageError(f"--opset_version is {opset!r}, but must be from {known[0]} to {known[-1]}.")
+
+    def _check_precision(self) -> None:
+        if self.fp16 and self.int8:
+            raise UsageError("--fp16 and --int8 cannot be combined. Choose one.")
+        if self.calibration and not self.int8:
+            raise UsageError("--calibration applies only with --int8.")
+        if self.keep_float and not self.int8:
+            raise UsageError("--keep_float applies only with --int8.")
+        if self.calibration == "":
+            raise UsageError("--calibration is empty. Give an .npz file, or leave it out for dynamic quantisation.")
+        if self.keep_float < 0:
+            raise UsageError(f"--keep_float is {self.keep_float}, but must be a number of layers.")
+
+    def _check_shown_passes(self) -> None:
+        known = [step.name for step in self.passes]
+        for name in self.shown_passes:
+            if name not in known:
+                raise UsageError(
+                    f"--debug: no pass '{name}' runs here.{nearest(name, known)} The passes are: {', '.join(known)}."
+                )

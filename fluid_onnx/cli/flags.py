@@ -1,0 +1,106 @@
+"""Flags that several commands take."""
+
+from __future__ import annotations
+
+import argparse
+import json
+import sys
+from collections.abc import Sequence
+from typing import Any, TextIO
+
+from fluid_onnx.support.constants import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET, LOWEST_ASKED_OPSET
+from fluid_onnx.support.text import printable
+
+
+def say(text: str, stream: TextIO | None = None) -> None:
+    """Print text that may come from a model, whatever the terminal's encoding."""
+    stream = stream or sys.stdout
+    encoding = stream.encoding or "utf-8"
+    print(printable(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+class Pairs(argparse.Action):
+    """Collects `NAME=VALUE` words, from any number of uses of the flag, into a dict."""
+
+    def __call__(
+        self, parser: argparse.ArgumentParser, namespace: argparse.Namespace, values: Any, option: str | None = None
+    ) -> None:
+        pairs = dict(getattr(namespace, self.dest) or {})
+        for word in values:
+            name, equals, text = word.partition("=")
+            if not equals or not name:
+                raise argparse.ArgumentError(self, f"'{word}' is not of the form {self.metavar}")
+            if name in pairs:
+                raise argparse.ArgumentError(self, f"'{name}' is given twice")
+            pairs[name] = self.parse(text)
+        setattr(namespace, self.dest, pairs)
+
+    def parse(self, text: str) -> Any:
+        return text
+
+
+class _Shapes(Pairs):
+    def parse(self, text: str) -> Sequence[int | str]:
+        inside = text.strip("[]() ")
+        words = [word.strip() for word in inside.split(",")] if inside else []
+        for word in words:
+            if not (word.isidentifier() or word.isdecimal() or word == "-1"):
+                raise argparse.ArgumentError(self, f"in '{text}', '{word}' is not a size, a name or -1")
+        return [word if word.isidentifier() else int(word) for word in words]
+
+
+def json_object(text: str) -> dict[str, Any]:
+    try:
+        found = json.loads(text.replace("'", '"') if '"' not in text else text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(f"{text} is not JSON: {error}") from None
+    if not isinstance(found, dict):
+        raise argparse.ArgumentTypeError(f"{text} is not a JSON object")
+    return found
+
+
+def add_file_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("--model_filename", "-mf", metavar="NAME", help="the program file, if the folder has several")
+    parser.add_argument("--params_filename", "-pf", metavar="NAME", help="the combined parameter file, likewise")
+    parser.add_argument("--paddle_version", metavar="X.Y", help="the Paddle that saved it, if the file does not say")
+
+
+def add_model_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
+    parser.add_argument(
+        "--fluid_model",
+        "--model_dir",
+        "-m",
+        required=required,
+        metavar="PATH",
+        help="the Paddle model: a folder, a program file or a path prefix",
+    )
+    parser.add_argument("--onnx_model", "--save_file", "-s", required=required, metavar="FILE", help="the ONNX file")
+    add_file_arguments(parser)
+    parser.add_argument(
+        "--opset_version",
+        "-ov",
+        type=int,
+        metavar="N",
+        help=f"{FIRST_OPSET} to {LAST_OPSET} (default: {DEFAULT_OPSET}, or later if an operator needs it); "
+        f"{LOWEST_ASKED_OPSET} to {FIRST_OPSET - 1} give the lowest that works",
+    )
+
+
+def add_shape_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--input_shape",
+        action=_Shapes,
+        nargs="+",
+        metavar="NAME=SIZES",
+        help="an input's sizes: numbers fix them and names free them, as in x=batch,3,48,width",
+    )
+
+
+def add_plugin_arguments(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--plugin",
+        action="append",
+        default=[],
+        metavar="FILE_OR_MODULE",
+        help="load node makers of your own; may be repeated",
+    )

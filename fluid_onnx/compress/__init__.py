@@ -1,0 +1,1 @@
+"""Makes an export smaller: float16 and int8."""

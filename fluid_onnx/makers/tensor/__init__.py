@@ -1,0 +1,1 @@
+"""Making tensors, and moving or picking their elements."""

@@ -1,0 +1,1 @@
+"""Runs ONNX files, on given or made-up inputs, and measures errors. Validation and compression share it."""

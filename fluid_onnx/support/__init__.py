@@ -1,0 +1,1 @@
+"""Small things that every stage uses. Nothing here imports NumPy or ONNX."""

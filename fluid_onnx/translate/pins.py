@@ -1,0 +1,104 @@
+"""Whether a size that the model was saved with can be changed, and if not, which operator pins it.
+
+With every size fixed, inference finds any clash. So the model is converted again with the freed size at other values.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from fluid.program import origin_of
+from fluid_onnx.errors import UnsupportedError, UsageError
+from fluid_onnx.graph.values import Dim, Model, Node
+from fluid_onnx.translate.dispatch import describe
+from fluid_onnx.translate.walk import Converted, Shapes, Walk, all_operators
+
+TRIAL_BATCH = 2
+
+
+class Freed(NamedTuple):
+    input: str
+    axis: int
+    saved: int
+    symbol: str
+
+
+def check_freed_sizes(walk: Walk, shapes: Shapes, converted: Converted) -> None:
+    trials = _Trials(walk, shapes, converted.model)
+    for size in {size.symbol: size for size in trials.freed}.values():
+        if pin := trials.pin_of(size):
+            raise UsageError(
+                f"--input_shape: axis {size.axis} of '{size.input}' cannot be freed. It is pinned to {size.saved} by "
+                f"{pin}\nKeep it at {size.saved}, or save the model again with None for that size."
+            )
+
+
+class _Trials:
+    def __init__(self, walk: Walk, shapes: Shapes, model: Model) -> None:
+        self._walk = walk
+        self._model = model
+        inputs = zip(model.input_names, model.graph.inputs, strict=True)
+        self._shapes = {name: value.dims for name, value in inputs if name in walk.cut.inputs}
+        self.freed = list(self._find_freed(shapes))
+
+    def _find_freed(self, shapes: Shapes) -> Iterator[Freed]:
+        for name in shapes:
+            declared = self._walk.program.variables.get(self._walk.cut.inputs[name].declared_as)
+            for axis, saved in enumerate(declared.shape or () if declared else ()):
+                if saved > 0 and isinstance(symbol := self._shapes[name][axis], str):
+                    yield Freed(name, axis, saved, symbol)
+
+    def pin_of(self, size: Freed) -> str | None:
+        for node in _reshapes(self._model):
+            old, new = node.input(0).dims, node.outputs[0].dims
+            if size.symbol in old and size.symbol not in new:
+                axis = old.index(size.symbol)
+                if new[: axis + 1] == (*old[:axis], size.saved):
+                    return f"{self._describe(node)}, which reshapes to that size."
+        batch: int | None = TRIAL_BATCH
+        try:
+            as_saved = self._convert(size, size.saved, 1, batch)
+        except UnsupportedError:  # the inputs do not all start with a batch
+            as_saved, batch = self._model, None
+        failures = []
+        # Doubling and halving suit a network's strides. Sizes that are freed together may have to move together.
+        for value, others in ((2 * size.saved, 1), (2 * size.saved, 2), (size.saved // 2, 1)):
+            if value > 1:  # 1 proves nothing, as it broadcasts
+                try:
+                    trial = self._convert(size, value, others, batch)
+                except UnsupportedError as error:
+                    failures.append(str(error))
+                    continue
+                if not (spill := self._spill(size, as_saved, trial)):
+                    return None
+                failures.append(spill)
+        return failures[0]
+
+    def _convert(self, tried: Freed, value: int, others: int, batch: int | None) -> Model:
+        shapes: dict[str, list[Dim]] = {name: list(dims) for name, dims in self._shapes.items()}
+        for dims in shapes.values():
+            dims[:1] = [batch if batch and isinstance(dim, str) else dim for dim in dims[:1]]
+        for size in self.freed:
+            shapes[size.input][size.axis] = value if size.symbol == tried.symbol else size.saved * others
+        return self._walk.at_lowest_opset(self._model.opset, shapes).model
+
+    def _spill(self, size: Freed, as_saved: Model, trial: Model) -> str | None:
+        """A reshape to [-1, 512] takes a larger image, but makes more samples of it."""
+        if size.axis == 0 or size.saved == 1:
+            return None
+        keeping = {node.origins for node in _reshapes(as_saved) if _keeps_first_axis(node)}
+        spilling = (node for node in _reshapes(trial) if node.origins in keeping and not _keeps_first_axis(node))
+        node = next(spilling, None)
+        return f"{self._describe(node)}, which would spread each sample over the batch." if node else None
+
+    def _describe(self, node: Node) -> str:
+        return next(describe(each) for each in all_operators(self._walk.cut) if origin_of(each) == node.origins[0])
+
+
+def _reshapes(model: Model) -> list[Node]:
+    return [n for n in model.graph.walk() if n.op_type == "Reshape" and n.input(0).shape and n.outputs[0].shape]
+
+
+def _keeps_first_axis(node: Node) -> bool:
+    return node.input(0).dims[0] == node.outputs[0].dims[0]

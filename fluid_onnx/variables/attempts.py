@@ -1,0 +1,16 @@
+"""How the conversion of a loop starts again, and what it remembers from one attempt to the next."""
+
+from __future__ import annotations
+
+from dataclasses import dataclass
+
+
+class StartAgainError(Exception):
+    """Not a fault. It passes out through the makers as it is, to the one that can make another attempt."""
+
+
+@dataclass
+class LoopMemory:
+    """The maker of loops adds what it learns. It outlasts the attempts at any loop around this one."""
+
+    is_draft: bool = False  # whether the attempt under way holds a draft of an inner loop

@@ -1,0 +1,92 @@
+"""Every case in tests/cases, under every release that it applies to."""
+
+from dataclasses import replace
+
+import numpy as np
+import pytest
+
+from fluid.read.desc import program_desc_class
+from fluid.read.load import load_program
+from fluid_onnx.ops import node_maker
+from tests.harness import compare, recorded
+from tests.harness.building import build_case, save_case
+from tests.harness.cases import families, load_family
+from tests.harness.installed import FLUID, PDMODEL, PIR
+from tests.harness.recordings import read_family, record_command
+
+
+def case_names(release, family):
+    if release != FLUID:
+        return list(load_family(release, family))
+    names = list(read_family(release, family))
+    assert names, f"{family} has no recording. Run {record_command(release, family)}."
+    return names
+
+
+def find_cases():
+    """Return the cases, and the families that cannot be read, which should not stop the others."""
+    cases, broken = [], []
+    for release in (FLUID, PDMODEL, PIR):
+        for family in families(release):
+            try:
+                cases += [(release, family, name) for name in case_names(release, family)]
+            except Exception as error:
+                broken.append(((release, family, "all"), error))
+    return cases, dict(broken)
+
+
+CASES, BROKEN = find_cases()
+
+
+def example_of(release, family, name, folder):
+    if release == PIR:
+        return build_case(load_family(release, family)[name], folder)
+    example = recorded(release, family, name, folder)
+    if release == FLUID:
+        return example
+    return replace(example, options=load_family(release, family)[name].options.under(release))
+
+
+@pytest.mark.parametrize("key", [*CASES, *BROKEN], ids="-".join)
+def test_case(key, tmp_path):
+    if key in BROKEN:
+        raise BROKEN[key]
+    compare(example_of(*key, tmp_path))
+
+
+def test_sync_batch_norm_is_batch_norm(tmp_path):
+    """Paddle runs it only on GPUs, where it differs in training alone."""
+    example = example_of(PDMODEL, "normalisation", "batch", tmp_path)
+    program = load_program(example.path).path
+    message = program_desc_class().FromString(program.read_bytes())
+    for op in message.blocks[0].ops:
+        op.type = op.type.replace("batch_norm", "sync_batch_norm")
+    program.write_bytes(message.SerializeToString())
+    assert "sync_batch_norm" in {operator.type for operator in load_program(program).block.walk()}
+    compare(example)
+
+
+def test_a_false_declared_rank_stops_the_run(tmp_path):
+    example = example_of(PDMODEL, "control", "rank_set_by_a_branch", tmp_path)
+    example.feeds[0]["n"] = np.array(0)
+    with pytest.raises(AssertionError, match="cannot be reshaped"):
+        compare(example)
+
+
+def converted_models(root):
+    """Yield the folder of each recorded model, and of each that only Paddle 3 can make, unless it is refused."""
+    for number, (release, family, name) in enumerate(CASES):
+        folder = root / str(number)
+        if release == PIR:
+            case = load_family(release, family)[name]
+            if case.only and not case.options.under(release).refused:
+                save_case(case, folder)
+                yield folder
+        elif read_family(release, family).get(name) and not example_of(release, family, name, folder).options.refused:
+            yield folder
+
+
+def test_every_maker_has_a_case(tmp_path):
+    tested = {operator.type for folder in converted_models(tmp_path) for operator in load_program(folder).block.walk()}
+    untested = sorted(set(node_maker) - tested - {"sync_batch_norm"})
+    assert not untested, f'no recorded case, and no case with only="3", contains: {", ".join(untested)}'
