@@ -5,9 +5,10 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.harness import assert_matches, build, compare, floats, given, ints, ragged, recorded
-from tests.harness.cases import TESTS, Options
+from tests.harness import assert_matches, build, compare, fingerprints, floats, given, ints, ragged, recorded, stamps
+from tests.harness.cases import TESTS, Options, families, source_path
 from tests.harness.inputs import make_feeds
+from tests.harness.installed import FLUID, PDMODEL
 from tests.harness.recordings import read_family
 
 
@@ -86,3 +87,96 @@ def test_the_saved_model_fetches_what_the_case_returns(tmp_path):
     x = np.float32([1, 2])
     example = build(lambda x: [x + 1, x, x], tmp_path, x=x)
     assert_matches(example.expected[0], [x + 1, x, x])
+
+
+FAMILY = """
+import numpy as np
+from paddle.fluid import layers
+
+from tests.cases.boxes import scores
+from tests.harness import case, floats
+
+FACTOR = 2
+
+
+def scaled(x):
+    return x[:, 1:] * FACTOR
+
+
+@case(x=floats(2, 3), opset=13)
+def first(x):
+    return scaled(layers.relu(x))
+
+
+@case(x=scores((2, 3)))
+def second(x):
+    return x + np.float32(1)
+"""
+
+
+def changed_cases(before, after, ignored_options=()):
+    old, new = (fingerprints.declarations(source, ignored_options) for source in (before, after))
+    return [each.label for each in new if each.fingerprint not in {known.fingerprint for known in old}]
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "changed"),
+    [
+        ("relu", "tanh", ["first"]),
+        ("floats(2, 3)", "floats(2, 4)", ["first"]),
+        ("opset=13", "opset=14", ["first"]),
+        ("1:]", ":1]", ["first"]),
+        ("FACTOR = 2", "FACTOR = 2.0", ["first"]),
+        ("numpy as np", "cupy as np", ["second"]),
+        ("FACTOR = 2", "FACTOR = 2\nlayers.relu = layers.tanh", ["first", "second"]),
+        ("FACTOR = 2", "FACTOR = (\n    0x2  # a comment\n)", []),
+        ("def scaled(x):", 'def scaled(x,):\n    "A docstring."', []),
+        ("import case, floats", "import floats, case", []),
+        ("FACTOR = 2", "FACTOR = 2\n@case()\ndef third(): return FACTOR", ["third"]),
+    ],
+)
+def test_an_edit_changes_the_fingerprints_of_the_cases_that_it_reaches(old, new, changed):
+    assert old in FAMILY
+    assert changed_cases(FAMILY, FAMILY.replace(old, new)) == changed
+
+
+def test_an_ignored_option_is_no_part_of_a_fingerprint():
+    assert changed_cases(FAMILY, FAMILY.replace(", opset=13", ""), ["opset"]) == []
+
+
+def test_shared_code_is_part_of_a_fingerprint(tmp_path, monkeypatch):
+    before = fingerprints.declarations(FAMILY)
+    shared = tmp_path / "tests" / "cases" / "boxes.py"
+    shared.parent.mkdir(parents=True)
+    shared.write_text((TESTS / "cases" / "boxes.py").read_text().replace("100 + seed", "101 + seed"))
+    monkeypatch.setattr(fingerprints, "ROOT", tmp_path)
+    assert [old == new for old, new in zip(before, fingerprints.declarations(FAMILY), strict=True)] == [True, False]
+
+
+def edit_legacy_smoke(monkeypatch, old, new):
+    edited = source_path(FLUID, "smoke").read_text().replace(old, new)
+    monkeypatch.setattr(stamps, "declared_today", lambda release, family: fingerprints.declarations(edited))
+
+
+def test_a_changed_case_fails_and_gives_the_command(tmp_path, monkeypatch):
+    edit_legacy_smoke(monkeypatch, "weight(4, 3)", "weight(4, 5)")
+    with pytest.raises(AssertionError, match=r"tests.harness.record smoke -k weights_and_constants` .* Paddle 1.8.5"):
+        recorded(FLUID, "smoke", "weights_and_constants", tmp_path)
+    assert stamps.unstamped(FLUID, "smoke") == ["weights_and_constants"]
+
+
+def test_a_syntax_error_in_a_legacy_family_fails(tmp_path, monkeypatch):
+    edit_legacy_smoke(monkeypatch, "def sequences(words):", "def sequences(words)")
+    with pytest.raises(SyntaxError):
+        recorded(FLUID, "smoke", "weights_and_constants", tmp_path)
+
+
+def test_a_stamp_fits_only_its_own_recording():
+    entries = read_family(FLUID, "smoke")
+    assert stamps.is_current(FLUID, "smoke", "sequences", entries["sequences"])
+    assert not stamps.is_current(FLUID, "smoke", "sequences", entries["nested_sequences"])
+
+
+@pytest.mark.parametrize("release", [FLUID, PDMODEL])
+def test_every_recorded_family_has_its_source(release):
+    assert {path.stem for path in (TESTS / "recorded" / release).iterdir()} <= set(families(release))

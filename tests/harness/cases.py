@@ -1,6 +1,8 @@
 """What a case is, and where cases are found."""
 
 import importlib
+import inspect
+import traceback
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Callable, Optional
@@ -44,6 +46,7 @@ class Case:
     options: Options
     only: Optional[str] = None
     jit: bool = False
+    line: int = 0  # where the top level of its family's file declares it
 
     def runs_under(self, release):
         return self.only in (None, _SERIES.get(release))
@@ -76,21 +79,28 @@ def case(**inputs_and_options):
     """Declare the decorated function a case of the family whose file is being imported."""
 
     def declare(function):
-        _declared.append(make_case(function, inputs_and_options))
+        lines = [
+            line for frame, line in traceback.walk_stack(inspect.currentframe()) if frame.f_code.co_name == "<module>"
+        ]
+        _declared.append(replace(make_case(function, inputs_and_options), line=lines[0]))
         return function
 
     return declare
 
 
 def families(release):
-    return sorted(path.stem for path in (TESTS / "cases" / _api(release)).glob("[!_]*.py"))
+    return sorted(path.stem for path in (TESTS / "cases" / _api(release)).glob("*.py"))
+
+
+def source_path(release, family):
+    return TESTS / "cases" / _api(release) / f"{family}.py"
 
 
 _families = {}
 
 
 def load_family(release, family):
-    """Return a family's cases by name. Code that families share belongs in files whose names start with `_`."""
+    """Return a family's cases by name. Code that families share belongs in tests/cases itself."""
     module = f"tests.cases.{_api(release)}.{family}"
     if module not in _families:
         import_paddle()

@@ -13,6 +13,7 @@ from tests.harness.building import build_case
 from tests.harness.cases import TESTS, families, load_family
 from tests.harness.installed import FLUID, PDMODEL, release
 from tests.harness.recordings import read_family, recording_path, to_entry, write_family
+from tests.harness.stamps import make_stamp, read_stamps, write_stamps
 
 SECONDS_A_CASE = 60
 
@@ -42,13 +43,13 @@ def main():
 def record_family(family, text, verbose):
     """Return the number of failures."""
     try:
-        names = list(load_family(release(), family))
+        cases = load_family(release(), family)
     except Exception as error:
         print(f"FAILED to import {family}: {describe(error, verbose)}")
         return 1
     old = read_family(release(), family)
-    entries = {name: old.get(name) for name in names}
-    chosen = [name for name in names if text in name]
+    entries = {name: old.get(name) for name in cases}
+    chosen = [name for name in cases if text in name]
     worker = start_worker()
     for name in chosen:
         try:
@@ -60,10 +61,20 @@ def record_family(family, text, verbose):
             print(f"FAILED {family}-{name}: {problem}", flush=True)
     worker.shutdown()
     write_family(release(), family, entries)
+    stamp_family(family, {name: cases[name] for name in chosen})
     failures = sum(entries[name] is None for name in chosen)
     size = recording_path(release(), family).stat().st_size / 1000
     print(f"{release()} {family}: {len(chosen) - failures} recorded, {failures} failed, {size:.0f} kB", flush=True)
     return failures
+
+
+def stamp_family(family, just_recorded):
+    """The other cases keep their stamps, and so still fail if they have changed."""
+    entries = {name: entry for name, entry in read_family(release(), family).items() if entry}
+    stamps = dict(read_stamps(release()).get(family, {}))
+    for name in just_recorded.keys() & entries.keys():
+        stamps[name] = make_stamp(release(), family, just_recorded[name], entries[name])
+    write_stamps(release(), family, {name: stamp for name, stamp in stamps.items() if name in entries})
 
 
 def start_worker():

@@ -13,21 +13,21 @@ from pathlib import Path
 import numpy as np
 
 from tests.harness.cases import TESTS, Example, Options
+from tests.harness.stamps import is_current
 
 
 def recording_path(release, family):
     return TESTS / "recorded" / release / f"{family}.npz"
 
 
-def record_command(release, family):
-    return f"`python -m tests.harness.record {family}` with the Python that has Paddle {release}"
-
-
 def recorded(release, family, case, folder):
     """Write a recorded case's model into `folder`, and return the `Example`. `release` is "1.8.5" or "2.6.2"."""
     entry = read_family(release, family).get(case)
+    command = f"`python -m tests.harness.record {family} -k {case}` with the Python that has Paddle {release}"
     if entry is None:
-        raise AssertionError(f"{case} has no recording. Run {record_command(release, family)}.")
+        raise AssertionError(f"{case} has no recording. Run {command}.")
+    if not is_current(release, family, case, entry):
+        raise AssertionError(f"{case} has changed since it was recorded. Run {command}.")
     for name, content in entry["files"].items():
         path = Path(folder, name)
         path.parent.mkdir(parents=True, exist_ok=True)

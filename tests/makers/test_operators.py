@@ -12,15 +12,16 @@ from tests.harness import compare, recorded
 from tests.harness.building import build_case, save_case
 from tests.harness.cases import families, load_family
 from tests.harness.installed import FLUID, PDMODEL, PIR
-from tests.harness.recordings import read_family, record_command
+from tests.harness.recordings import read_family
+from tests.harness.stamps import unstamped
 
 
 def case_names(release, family):
-    if release != FLUID:
+    """A case without a recording is listed, and so is a recording without a case: each must fail."""
+    if release == PIR:
         return list(load_family(release, family))
-    names = list(read_family(release, family))
-    assert names, f"{family} has no recording. Run {record_command(release, family)}."
-    return names
+    in_source = unstamped(release, family) if release == FLUID else load_family(release, family)
+    return list(dict.fromkeys([*read_family(release, family), *in_source]))
 
 
 def find_cases():
