@@ -5,7 +5,19 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from tests.harness import assert_matches, build, compare, fingerprints, floats, given, ints, ragged, recorded, stamps
+from tests.harness import (
+    assert_matches,
+    build,
+    compare,
+    fingerprints,
+    floats,
+    given,
+    ints,
+    ragged,
+    recorded,
+    reference,
+    stamps,
+)
 from tests.harness.cases import TESTS, Options, families, source_path
 from tests.harness.inputs import make_feeds
 from tests.harness.installed import FLUID, PDMODEL
@@ -74,6 +86,17 @@ def test_layers_are_saved_for_inference_with_real_statistics(jit, paddle, tmp_pa
     assert np.abs(mixed[1] - mixed[0] - 1).min() > 1e-3
 
 
+def test_a_judge_that_fails_is_not_replaced(tmp_path, monkeypatch):
+    def fail(folder):
+        raise RuntimeError("the predictor stops")
+
+    monkeypatch.setattr(reference, "_load_predictor", fail)
+    x = np.float32([1, 2])
+    with pytest.raises(RuntimeError, match="the predictor stops"):
+        build(lambda x: x * 3, tmp_path / "usual", x=x)
+    assert_matches(build(lambda x: x * 3, tmp_path / "asked", x=x, judge="executor").expected[0], [x * 3])
+
+
 def test_no_committed_model_holds_a_callstack():
     models = [path.read_bytes() for path in TESTS.parent.glob("extras/*/__model__")]
     for path in TESTS.glob("recorded/*/*.npz"):
@@ -85,7 +108,7 @@ def test_no_committed_model_holds_a_callstack():
 
 def test_the_saved_model_fetches_what_the_case_returns(tmp_path):
     x = np.float32([1, 2])
-    example = build(lambda x: [x + 1, x, x], tmp_path, x=x)
+    example = build(lambda x: [x + 1, x, x], tmp_path, x=x, judge="executor")  # the predictor loses the copies
     assert_matches(example.expected[0], [x + 1, x, x])
 
 

@@ -23,7 +23,7 @@ def build_case(case, folder):
     feeds = inputs.make_feeds(case.name, case.inputs)
     save_case(case, folder)
     with quiet():
-        expected, lods = zip(*(run_paddle(Path(folder), feed) for feed in feeds))
+        expected, lods = zip(*(run_paddle(Path(folder), feed, case.judge) for feed in feeds))
     return Example(Path(folder), feeds, list(expected), list(lods), case.options.under(release()))
 
 

@@ -11,6 +11,7 @@ import numpy as np
 
 from tests.harness.inputs import Input, given
 from tests.harness.installed import FLUID, PDMODEL, PIR, import_paddle
+from tests.harness.reference import EXECUTOR, PREDICTOR
 
 TESTS = Path(__file__).resolve().parents[1]
 _SERIES = {PDMODEL: "2.6", PIR: "3"}
@@ -46,6 +47,7 @@ class Case:
     options: Options
     only: Optional[str] = None
     jit: bool = False
+    judge: str = PREDICTOR
     line: int = 0  # where the top level of its family's file declares it
 
     def runs_under(self, release):
@@ -72,7 +74,10 @@ def make_case(function, arguments):
     only, jit = options.pop("only", None), options.pop("jit", False)
     if only not in (None, *_SERIES.values()):
         raise ValueError(f'{name}: only is "2.6" or "3", not {only!r}')
-    return Case(name, function, inputs, Options(**options), only, jit)
+    judge = options.pop("judge", PREDICTOR)
+    if judge not in (PREDICTOR, EXECUTOR):
+        raise ValueError(f'{name}: judge is "{PREDICTOR}" or "{EXECUTOR}", not {judge!r}')
+    return Case(name, function, inputs, Options(**options), only, jit, judge)
 
 
 def case(**inputs_and_options):

@@ -1,4 +1,8 @@
-"""What real Paddle computes from a saved model."""
+"""What real Paddle computes from a saved model.
+
+Paddle has two ways to run one. The predictor, which deployments use, is the judge unless a case asks for the executor.
+A judge that fails is never replaced by the other, since the two can disagree.
+"""
 
 import contextlib
 
@@ -6,15 +10,17 @@ import numpy as np
 
 from tests.harness.installed import FLUID, framework, import_paddle, release
 
+PREDICTOR, EXECUTOR = "predictor", "executor"
 
-def run_paddle(folder, feed):
+
+def run_paddle(folder, feed, judge=PREDICTOR):
     """Return the outputs and their LoDs. The model is loaded anew: in-place operators spoil it for another run."""
-    if release() == FLUID:
+    if judge == EXECUTOR or release() == FLUID:  # Fluid's models were run by its executor
         return _run_executor(folder, feed)
-    try:
-        return _run_predictor(folder, feed)
-    except Exception:  # It lacks some dtypes and operators. A fault in the model is raised again by the executor.
+    predictor = _load_predictor(folder)
+    if _repeats_a_name(predictor):
         return _run_executor(folder, feed)
+    return _run_predictor(predictor, feed)
 
 
 @contextlib.contextmanager
@@ -29,7 +35,7 @@ def static_mode():
         yield scope
 
 
-def _run_predictor(folder, feed):
+def _load_predictor(folder):
     from paddle import inference
 
     (program,) = (path for path in (folder / "model.json", folder / "model.pdmodel") if path.exists())
@@ -38,10 +44,16 @@ def _run_predictor(folder, feed):
     config.disable_glog_info()
     config.switch_ir_optim(False)
     config.disable_mkldnn()
-    predictor = inference.create_predictor(config)
+    return inference.create_predictor(config)
+
+
+def _repeats_a_name(predictor):
+    """The predictor gives an empty tensor for a name that two inputs or outputs share."""
     names = predictor.get_input_names() + predictor.get_output_names()
-    if len(set(names)) < len(names):  # it would return an empty tensor for a name that is used twice
-        return _run_executor(folder, feed)
+    return len(set(names)) < len(names)
+
+
+def _run_predictor(predictor, feed):
     for name in predictor.get_input_names():
         handle = predictor.get_input_handle(name)
         handle.copy_from_cpu(feed[name])

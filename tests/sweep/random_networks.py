@@ -265,14 +265,18 @@ KINDS = [control, control, vector_product, on_a_grid, saturated, parallel, share
 KINDS += 2 * [head, convolution, batch_norm, dense, activation, transpose, part] + 4 * [affine, reshape, join]
 
 
-def _tried(draw, runs, first, second):
+# How a step turns down a tensor: Paddle raises, or the step lacks a size, an axis or a form for that rank.
+UNSUITABLE = (ValueError, TypeError, LookupError, AttributeError, ZeroDivisionError, SystemError)
+
+
+def try_step(draw, kind, runs, first, second):
     """A step and its result in each run, or None if it does not suit these tensors."""
     sizes = [a if a == b else None for a, b in zip(*(run[first].shape for run in runs), strict=True)]
     try:
-        step = draw.choice(KINDS)(draw, sizes)
+        step = kind(draw, sizes)
         results = [step(run[first], run[second]) for run in runs]
         is_moderate = all(0 < r.size < 20_000 and 0 < r.ndim < 6 and np.abs(r.numpy()).max() < 50 for r in results)
-    except Exception:  # Paddle has many ways to refuse
+    except UNSUITABLE:
         return None
     return (step, results) if is_moderate and results[0].ndim == results[1].ndim else None
 
@@ -294,7 +298,7 @@ def draw_network(draw):
     while len(plan) < length:
         count = len(runs[0])
         first, second = count - 1 if draw.random() < 0.85 else draw.randrange(count), draw.randrange(count)
-        if found := _tried(draw, runs, first, second):
+        if found := try_step(draw, draw.choice(KINDS), runs, first, second):
             plan.append((found[0], first, second))
             for run, result in zip(runs, found[1], strict=True):
                 run.append(result)

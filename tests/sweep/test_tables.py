@@ -1,5 +1,6 @@
 """The tables cover Paddle's public functions, and a slice of them finds nothing."""
 
+import re
 import subprocess
 import sys
 
@@ -7,6 +8,7 @@ from tests.converting import ROOT
 from tests.sweep.calls import excluded_functions, load_calls, missing_functions, public_functions
 
 SLICE = 300  # models
+FEWEST_MATCHED = 0.6  # of them. Paddle stops on most of the rest, as for a dtype that it has no kernel for
 
 
 def test_every_public_function_is_called_or_excluded():
@@ -23,3 +25,6 @@ def test_a_slice_of_the_sweep():
     command = [sys.executable, "-m", "tests.sweep", "--sample", str(SLICE), "-j", "1"]
     result = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
     assert result.returncode == 0, result.stdout + result.stderr
+    # An error while a model is saved counts as Paddle's, so a broken harness would find no fault at all.
+    (matched,) = re.findall(r"(\d+) ok\b", result.stdout.splitlines()[-1])
+    assert int(matched) >= FEWEST_MATCHED * SLICE, result.stdout
