@@ -59,6 +59,30 @@ def test_nodes_that_become_equal_are_shared(builder, x):
     assert rewritten(builder, [builder.Relu(x), builder.Relu(-once)], "Neg", without_double_negation) == ["Relu"]
 
 
+def test_random_nodes_that_become_equal_stay_apart(builder, x):
+    once = -x
+    draws = [builder.RandomUniformLike(x), builder.RandomUniformLike(-once)]
+    assert rewritten(builder, draws, "Neg", without_double_negation) == ["RandomUniformLike"] * 2
+
+
+def test_what_a_rule_makes_constant_is_folded(builder, x):
+    def as_constant(node, rewriter):
+        return builder.constant([0, 1, 2, 3], FLOAT32)
+
+    row = builder.Relu(builder.Gather(x, 0))
+    assert rewritten(builder, [x + -row], "Relu", as_constant) == ["Add"]
+    assert builder.graph.nodes[0].input(1).load().tolist() == [0, -1, -2, -3]
+
+
+def test_a_branch_reads_the_replacement_of_an_outer_value(builder, x):
+    condition = Value(builder, BOOL, ())
+    builder.graph.inputs.append(condition)
+    once = -x
+    twice = -once
+    results = builder.branch(condition, lambda: [builder.Relu(twice)], lambda: [x])
+    assert rewritten(builder, results, "Neg", without_double_negation) == ["If", "Relu"]
+
+
 def test_a_rule_for_a_node_of_several_results(builder, x):
     def as_slices(node, rewriter):
         return [builder.slice(node.input(0), [1], [start], [end]) for start, end in ((0, 1), (1, 4))]
@@ -82,12 +106,13 @@ def test_a_new_node_takes_the_name_and_the_origins_of_those_it_replaces(builder,
     assert builder.graph.nodes[0].origins == ("abs.2", "neg.1")
 
 
-def test_rounds_go_on_while_anything_changes(builder, x):
+@pytest.mark.parametrize(("rounds", "alpha"), [(1, 2), (5, 3)])
+def test_rounds_go_on_until_their_limit_or_nothing_changes(builder, x, rounds, alpha):
     def one_step_further(node, rewriter):
         return None if node.attrs["alpha"] == 3 else builder.Elu(node.input(0), alpha=node.attrs["alpha"] + 1)
 
-    rewritten(builder, [builder.Elu(x, alpha=1.0)], "Elu", one_step_further, rounds=5)
-    assert builder.graph.nodes[0].attrs == {"alpha": 3}
+    rewritten(builder, [builder.Elu(x, alpha=1.0)], "Elu", one_step_further, rounds)
+    assert builder.graph.nodes[0].attrs == {"alpha": alpha}
 
 
 def test_what_a_jump_reads_is_exact(builder, x):
