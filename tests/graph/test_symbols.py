@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from fluid_onnx import UnsupportedError
-from fluid_onnx.graph.symbols import Symbols
+from fluid_onnx.graph.symbols import MOST_MEMBERS, Symbols
 
 
 @pytest.fixture
@@ -56,3 +56,18 @@ def test_what_derives_from_a_count_may_be_0_too(symbols):
     count = symbols.counted()
     assert symbols.is_counted(symbols.product([count, "h"]))
     assert not symbols.is_counted(symbols.product(["w", "h"]))
+
+
+def test_a_formula_always_gives_the_same_symbol(symbols):
+    pooled = symbols.derived("pool", "h", 2)
+    assert symbols.derived("pool", "h", 2) == pooled
+    assert pooled not in ("h", symbols.derived("pool", "h", 3), symbols.derived("pool", "w", 2))
+
+
+def test_a_broadcast_of_many_sizes_is_none_of_its_parts(symbols):
+    """Past `MOST_MEMBERS`, a symbol no longer lists the sizes that it is the widest of."""
+    steps = [("n0",)]
+    for number in range(1, 2 * MOST_MEMBERS):
+        steps.append(symbols.broadcast([steps[-1], (f"n{number}",)]))
+    assert len(set(steps)) == len(steps)
+    assert symbols.is_counted(*symbols.broadcast([steps[-1], (symbols.counted(),)]))
