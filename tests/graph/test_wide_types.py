@@ -176,7 +176,8 @@ def test_recurrent_layers_in_float64(kind):
             paddle.set_default_dtype("float32")
         return paddle.utils.flatten([both_ways(x, sequence_length=lengths), one_way(x)])
 
-    check(layers, (11, 17), x=doubles((2, 3), (5, 4), 3), lengths=given([5, 2], [1, 4, 3]), **EXACT)
+    inputs = {"x": doubles((2, 3), (5, 4), 3), "lengths": given([5, 2], [1, 4, 3])}
+    check(layers, (11, 17), judge="executor", **inputs, **EXACT)  # the predictor cannot read these parameters
 
 
 def test_float64_warns_of_nothing(tmp_path):

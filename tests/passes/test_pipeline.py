@@ -145,7 +145,8 @@ LEAN = {
 @pytest.mark.parametrize("name", LEAN)
 def test_lean_and_exact(name):
     function, x, nodes = LEAN[name]
-    graph = check(function, (11, 17), name="lean", x=x).graph
+    # The predictor folds layers of constants as it loads them, and stops on some.
+    graph = check(function, (11, 17), name="lean", judge="executor", x=x).graph
     assert [node.op_type for node in graph.node] == nodes.split()
     described = {value.name for value in (*graph.value_info, *graph.output) if value.type.tensor_type.HasField("shape")}
     assert described == {name for node in graph.node for name in node.output[:1]}
