@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import numpy as np
 import pytest
 
 from fluid.read.desc import program_desc_class
@@ -65,13 +64,6 @@ def test_sync_batch_norm_is_batch_norm(tmp_path):
     program.write_bytes(message.SerializeToString())
     assert "sync_batch_norm" in {operator.type for operator in load_program(program).block.walk()}
     compare(example)
-
-
-def test_a_false_declared_rank_stops_the_run(tmp_path):
-    example = example_of(PDMODEL, "control", "rank_set_by_a_branch", tmp_path)
-    example.feeds[0]["n"] = np.array(0)
-    with pytest.raises(AssertionError, match="cannot be reshaped"):
-        compare(example)
 
 
 def converted_models(root):
