@@ -1,21 +1,27 @@
-"""Recorded cases, on which the benchmarks and the table of runtimes are measured.
+"""Models with Paddle's recorded outputs, on which runtimes and converters are compared.
 
-A case is a folder with `model/` (as Paddle saved it), `case.json` (`format`, `program`, `params`) and `run0.npz`,
-`run1.npz`, ... (arrays `in:<name>`, and Paddle's outputs as `out:<position>`).
+A case is a folder with `model/` (as Paddle saved it), `case.json` (with a `title` for tables) and `run0.npz`,
+`run1.npz`, ... (arrays `in:<name>`, and Paddle's outputs as `out:<position>`). `networks.py` writes them.
 """
 
 from __future__ import annotations
 
 import json
-import re
+import subprocess
+import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
 Arrays = dict[str, np.ndarray]
 TOLERANCE = 1e-4
+
+
+class Run(NamedTuple):
+    feed: Arrays
+    expected: list[np.ndarray]
 
 
 @dataclass(frozen=True)
@@ -28,34 +34,53 @@ class Case:
         return self.folder.name
 
     @property
+    def title(self) -> str:
+        return self.facts.get("title", self.name)
+
+    @property
     def model(self) -> Path:
         return self.folder / "model"
 
-    def runs(self) -> list[tuple[Arrays, list[np.ndarray]]]:
-        runs = []
-        for path in sorted(self.folder.glob("run*.npz")):
-            with np.load(path) as arrays:
-                feed = {key[3:]: arrays[key] for key in arrays if key.startswith("in:")}
-                runs.append((feed, [arrays[f"out:{index}"] for index in range(len(arrays) - len(feed))]))
-        return runs
-
-    def matches(self, got: list[np.ndarray], want: list[np.ndarray]) -> bool:
-        tolerance, outliers = self.facts.get("tolerance", TOLERANCE), self.facts.get("outliers", 0)
-        shares = [relative_errors(ours, theirs) for ours, theirs in zip(got, want, strict=False)]
-        return len(got) >= len(want) and all(np.mean(~(errors <= tolerance)) <= outliers for errors in shares)
+    def runs(self) -> list[Run]:
+        return [_read_run(path) for path in sorted(self.folder.glob("run*.npz"))]
 
 
-def find_cases(folder: Path, pattern: str) -> list[Case]:
-    paths = sorted(folder.resolve().rglob("case.json"), key=lambda path: path.parent.name)
-    return [Case(path.parent, json.loads(path.read_text())) for path in paths if re.search(pattern, path.parent.name)]
+def _read_run(path: Path) -> Run:
+    with np.load(path) as arrays:
+        feed = {key.removeprefix("in:"): arrays[key] for key in arrays if key.startswith("in:")}
+        return Run(feed, [arrays[f"out:{position}"] for position in range(len(arrays) - len(feed))])
 
 
-def relative_errors(got: np.ndarray, want: np.ndarray) -> np.ndarray:
-    """Each error as a share of the largest value. Another shape, or another integer, is infinitely wrong."""
-    if got.shape != want.shape:
-        return np.array([np.inf])
-    if want.size == 0:
-        return np.zeros(1)
-    if want.dtype.kind != "f":
-        return np.where(got == want, 0, np.inf)
-    return np.abs(got.astype(np.float64) - want) / max(float(np.abs(want).max()), 1e-30)
+def find_cases(folder: Path) -> list[Case]:
+    paths = sorted(folder.resolve().rglob("case.json"))
+    return [Case(path.parent, json.loads(path.read_text())) for path in paths]
+
+
+def build_cases(folder: Path) -> list[Case]:
+    """In a process of its own, so that Paddle takes no part in what is measured."""
+    script = Path(__file__).with_name("networks.py")
+    built = subprocess.run([sys.executable, script, folder], capture_output=True, text=True)
+    if built.returncode:
+        raise SystemExit(f"{script} failed:\n{built.stderr}")
+    return find_cases(folder)
+
+
+def matches(got: list[np.ndarray], expected: list[np.ndarray]) -> bool:
+    return largest_error(got, expected) <= TOLERANCE
+
+
+def largest_error(got: list[np.ndarray], expected: list[np.ndarray]) -> float:
+    """An export may have more outputs than Paddle: the offsets of sequences come last."""
+    if len(got) < len(expected):
+        return np.inf
+    return max(_relative_error(ours, theirs) for ours, theirs in zip(got, expected, strict=False))
+
+
+def _relative_error(got: np.ndarray, expected: np.ndarray) -> float:
+    """As a share of the largest value. Another shape, another integer or a NaN is infinitely wrong."""
+    if np.array_equal(got, expected):
+        return 0.0
+    if got.shape != expected.shape or expected.dtype.kind != "f" or np.isnan(got).any():
+        return np.inf
+    largest = max(float(np.abs(expected).max()), np.finfo(np.float32).tiny)
+    return float(np.abs(got.astype(np.float64) - expected).max() / largest)

@@ -1,6 +1,6 @@
 """Train the sample models on synthetic data, and save them beside this script.
 
-Needs Fluid, and so Python 3.7: pip install paddlepaddle==1.8.5 'protobuf<3.21' (which brings OpenCV).
+Run it under Fluid 1.8.5, which brings OpenCV: see "The right Paddle" in docs/validating.md.
 """
 
 import shutil

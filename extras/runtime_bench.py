@@ -9,10 +9,10 @@ from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
-from cases import Arrays, Case, relative_errors
 from onnx import helper
 
 import fluid_onnx
+from extras.cases import Arrays, Case, Run, largest_error, matches
 from fluid.run import runner
 from fluid.run.worker import Tensor, Worker, WorkerError
 from fluid_onnx.running.backend_process import Runtime
@@ -33,8 +33,6 @@ def load(request):
     return run
 runpy.run_path(sys.argv[1])["serve"](lambda: onnxruntime.__version__, load)
 """
-
-Runs = list[tuple[Arrays, list[np.ndarray]]]
 
 
 class Verdict(NamedTuple):
@@ -64,13 +62,13 @@ class Bench(ExitStack):
         arrays = self.runtimes[runtime].run(path, feed)
         return [arrays[name] for name in file.outputs]
 
-    def judge(self, runtime: str, path: Path, case: Case, runs: Runs) -> Verdict:
+    def judge(self, runtime: str, path: Path, runs: list[Run]) -> Verdict:
         for feed, want in runs:
             try:
                 got = self.run(runtime, path, feed)
             except WorkerError as error:
                 return Verdict(False, self._obstacle(runtime, path, feed, error), plain_cause(error))
-            if not case.matches(got, want):
+            if not matches(got, want):
                 shapes = [[list(array.shape) for array in arrays] for arrays in (got, want)]
                 detail = f"error {largest_error(got, want):.2g}, shapes {shapes[0]} for {shapes[1]}"
                 return Verdict(False, "**wrong**", detail)
@@ -82,11 +80,6 @@ class Bench(ExitStack):
         file = OnnxFile(path, self.scratch)
         position = first_failing_node(self.runtimes[runtime], file, {name: feed[name] for name in file.inputs})
         return "no" if position is None else f"no: `{file.model.graph.node[position].op_type}`"
-
-
-def largest_error(got: list[np.ndarray], want: list[np.ndarray]) -> float:
-    errors = [relative_errors(ours, theirs).max() for ours, theirs in zip(got, want, strict=False)]
-    return float(np.nan_to_num(errors, nan=np.inf, posinf=np.inf).max())
 
 
 def graphs_in(graph: onnx.GraphProto) -> Iterator[onnx.GraphProto]:

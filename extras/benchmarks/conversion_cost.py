@@ -68,17 +68,17 @@ def large_model(scratch: Path) -> None:
     with np.load(folder / "reference.npz") as reference:
         (got,) = onnxruntime.InferenceSession(str(target)).run(None, {"x": reference["x"]})
         error = np.abs(got - reference["y"]).max() / np.abs(reference["y"]).max()
-    gigabytes, ratio = (folder / "model.pdiparams").stat().st_size / 1e9, ours.seconds / (copy.seconds + start.seconds)
+    gigabytes = (folder / "model.pdiparams").stat().st_size / 1e9
     print(
         f"{gigabytes:.2f} GB model: {ours.seconds:.2f} s and {ours.megabytes:.0f} MB; "
-        f"cp {copy.seconds:.2f} s, start-up {start.seconds:.2f} s; ratio {ratio:.2f}; "
+        f"cp {copy.seconds:.2f} s, start-up {start.seconds:.2f} s; "
         f"relative error against Paddle {error:.1g}\n"
     )
     for written in (scratch / "large.copy", scratch / "large.onnx.data"):
         written.unlink()
 
 
-def growth(scratch: Path) -> None:
+def long_programs(scratch: Path) -> None:
     commands = {
         str(count): our_command(_made(sys.executable, "deep", count, scratch / f"deep_{count}"), scratch / "deep.onnx")
         for count in (2000, 20000)

@@ -1,67 +1,77 @@
-"""Latency in onnxruntime and node counts, on the published and zoo models that both converters get right."""
+"""Latency in onnxruntime and node counts, of our export and of Paddle2ONNX's."""
 
 from __future__ import annotations
 
 import os
-import re
 import statistics
 import time
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 import onnx
 
 import fluid_onnx
 from extras.benchmarks.converters import Peers, run
-from extras.cases import Arrays, Case, find_cases
+from extras.cases import TOLERANCE, Arrays, build_cases
+from fluid.read.load import load_program
 
 os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
-OCR_AND_TRANSFORMERS = "ocr|mobile_det|textline|slanet|crnn|ernie|vit|llama|gpt|segformer|rt_detr"
-# What the dynamic axes after the batch are in real use. The first that fits the name and the model is taken.
-SIZES = (
-    ("_det", (640, 640)),
-    ("v2_rec|crnn", (32, 320)),
-    ("_rec", (48, 320)),
-    ("_cls", (48, 192)),
-    ("segformer|liteseg", (512, 512)),
-    ("slanet", (488, 488)),
-    ("tdnn|causal", (400,)),
-    ("", (224, 224)),
-    ("", (128,)),
-    ("", (64,)),
-)
 SECONDS_A_MODEL = 4
 SESSIONS = 4  # where the memory of a session happens to lie is worth a few percent, so each side gets several
 
 
-def measure(folder: Path, only: str, peers: Peers, scratch: Path) -> None:
-    import onnxslim
+class Job(NamedTuple):
+    title: str
+    model: Path
+    data: np.ndarray  # for the model's one input
 
+
+def built_jobs(scratch: Path) -> list[Job]:
+    jobs = []
+    for case in build_cases(scratch / "cases"):
+        (data,) = case.runs()[0].feed.values()
+        jobs.append(Job(case.title, case.model, data))
+    return jobs
+
+
+def given_job(model: str, sizes: str) -> Job:
+    shape = [int(size) for size in sizes.split(",")]
+    return Job(model, Path(model).absolute(), np.random.default_rng(0).random(shape))
+
+
+def measure(jobs: list[Job], peers: Peers, scratch: Path) -> None:
     print("| Model | Input | Ours, ms | Paddle2ONNX, ms | Speed-up | Nodes | Paddle2ONNX's | After onnxslim |")
     print("| --- | --- | ---: | ---: | ---: | ---: | ---: | ---: |")
-    speedups, left_out = {}, []
-    for case in find_cases(folder, f"^(?=real_|zoo_).*({only})"):
-        ours, theirs = scratch / "ours.onnx", _peer_export(case, peers, scratch)
-        if theirs is None:
-            left_out.append(case.name)
-            continue
-        fluid_onnx.convert(case.model, ours, opset_version=17)
-        if not _is_right(case, ours):
-            raise SystemExit(f"Our export of {case.name} is wrong.")
-        feed = _realistic_feed(case, ours)
-        mine, other = _latencies([ours, theirs], feed)
-        speedups[case.name] = other / mine
-        counts = [count_nodes(model.graph) for model in (onnx.load(ours), onnx.load(theirs), onnxslim.slim(str(ours)))]
-        shape = "x".join(map(str, max(feed.values(), key=np.size).shape))
-        figures = [f"{mine * 1e3:.3g}", f"{other * 1e3:.3g}", f"{other / mine:.2f}", *map(str, counts)]
-        print(f"| {case.name} | {shape} | {' | '.join(figures)} |", flush=True)
-    chosen = [speedup for name, speedup in speedups.items() if re.search(OCR_AND_TRANSFORMERS, name)]
-    mean = statistics.geometric_mean(chosen or [1])
-    print(f"\nGeometric mean on the {len(chosen)} OCR and transformer models: {mean:.2f}")
-    print(f"Lowest speed-up: {min(speedups.values()):.2f}")
-    print(f"Paddle2ONNX refuses or gets wrong {len(left_out)}: {', '.join(left_out)}\n")
+    for job in jobs:
+        shape = "x".join(map(str, job.data.shape))
+        print(f"| {job.title} | {shape} | {' | '.join(_figures(job, peers, scratch))} |", flush=True)
+    print()
+
+
+def _figures(job: Job, peers: Peers, scratch: Path) -> list[str]:
+    import onnxslim
+
+    exported = fluid_onnx.convert(job.model, scratch / "ours.onnx", opset_version=17)
+    if len(exported.inputs) != 1:
+        raise SystemExit(f"{job.model} has {len(exported.inputs)} inputs. Only a model with one can be timed.")
+    (port,) = exported.inputs
+    feed = {port.name: job.data.astype(port.dtype)}
+    ours = exported.path
+    theirs = _peer_export(job.model, peers, scratch)
+    if theirs is None:
+        return ["", "does not convert"]
+    if not _agree(ours, theirs, feed):
+        return ["", "fails, or gives other answers"]
+    our_time, their_time = _latencies([ours, theirs], feed)
+    models = [onnx.load(ours), onnx.load(theirs), onnxslim.slim(str(ours))]
+    return [
+        f"{our_time * 1000:.3g}",
+        f"{their_time * 1000:.3g}",
+        f"{their_time / our_time:.2f}",
+        *(str(count_nodes(model.graph)) for model in models),
+    ]
 
 
 def count_nodes(graph: onnx.GraphProto) -> int:
@@ -70,48 +80,38 @@ def count_nodes(graph: onnx.GraphProto) -> int:
     return sum(node.op_type != "Constant" for node in graph.node) + sum(map(count_nodes, inner))
 
 
-def _peer_export(case: Case, peers: Peers, scratch: Path) -> Path | None:
-    target = scratch / f"{case.name}.onnx"
-    tried = target.with_suffix(".tried")
-    if not tried.exists():
-        run(peers.command(case.model, case.facts["program"], case.facts["params"], target), scratch)
-        tried.touch()
-    return target if target.exists() and _is_right(case, target) else None
+def _peer_export(model: Path, peers: Peers, scratch: Path) -> Path | None:
+    program = load_program(model)
+    weight_files = set(program.files()) - {program.path}
+    combined = weight_files.pop().name if len(weight_files) == 1 else None
+    target = scratch / "theirs.onnx"
+    target.unlink(missing_ok=True)
+    run(peers.command(program.path.parent, program.path.name, combined, target), scratch)
+    return target if target.exists() else None
 
 
 def _session(path: Path) -> Any:
     import onnxruntime
 
     options = onnxruntime.SessionOptions()
-    options.log_severity_level, options.intra_op_num_threads = 4, 1
+    options.log_severity_level = 4
+    options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(str(path), options, providers=["CPUExecutionProvider"])
 
 
-def _is_right(case: Case, path: Path) -> bool:
+def _agree(ours: Path, theirs: Path, feed: Arrays) -> bool:
+    our_outputs = _session(ours).run(None, feed)
     try:
-        session = _session(path)
-        return all(case.matches(session.run(None, feed), want) for feed, want in case.runs())
-    except Exception:
+        their_outputs = _session(theirs).run(None, feed)
+    except Exception:  # onnxruntime's exceptions have no common base
         return False
+    return all(map(_is_near, our_outputs, their_outputs))
 
 
-def _realistic_feed(case: Case, path: Path) -> Arrays:
-    session, recorded = _session(path), case.runs()[0][0]
-    for pattern, sizes in SIZES:
-        feed = dict(recorded)
-        for port in session.get_inputs():
-            rank = len(port.shape)
-            dynamic = [axis for axis in range(1, rank) if isinstance(port.shape[axis], str)]
-            wanted = dict(zip(reversed(dynamic), reversed(sizes), strict=False))
-            shape = [wanted.get(axis, size) for axis, size in enumerate(recorded[port.name].shape)]
-            feed[port.name] = np.resize(recorded[port.name], shape)
-        if re.search(pattern, case.name):
-            try:
-                session.run(None, feed)
-            except Exception:
-                continue
-            return feed
-    return recorded
+def _is_near(ours: np.ndarray, theirs: np.ndarray) -> bool:
+    """Scores on noise can all be tiny, so the bound does not shrink with them below 1."""
+    scale = np.abs(ours).max(initial=1)
+    return ours.shape == theirs.shape and np.allclose(ours, theirs, rtol=0, atol=TOLERANCE * scale)
 
 
 def _latencies(paths: list[Path], feed: Arrays) -> list[float]:

@@ -1,9 +1,9 @@
 """Time Baidu's LAC word segmenter in onnxruntime and in Fluid, each on one thread, as its job grows.
 
-    python extras/benchmarks/sequences.py LAC_MODEL FLUID_PYTHON
+    python extras/benchmarks/sequences.py FLUID_PYTHON
 
-LAC_MODEL is the folder LAC/seg_model/model of the package lac 2.1.2. FLUID_PYTHON has paddlepaddle 1.8.5, and runs
-this file too, so it must parse under Python 3.7.
+pip downloads the model, in Baidu's package lac (Apache-2.0), to a temporary folder. FLUID_PYTHON has Fluid 1.8.5: see
+"The right Paddle" in docs/validating.md. It runs this file too, which must therefore parse under Python 3.7.
 """
 
 import argparse
@@ -27,6 +27,7 @@ JOBS = {
     "1 of 5,000 among 500 of 10": [5000] + [10] * 500,
 }
 WORDS = 5000
+PACKAGE = "lac==2.1.2"
 
 
 def in_onnxruntime(path, words, offsets):
@@ -69,20 +70,27 @@ def measured(python, *arguments):
     return json.loads(done.stdout.splitlines()[-1])
 
 
+def download_model(python, folder):
+    """Under Fluid's Python, since the package's setup.py fails with a recent setuptools."""
+    subprocess.run([python, "-m", "pip", "install", "--quiet", "--no-deps", "--target", folder, PACKAGE], check=True)
+    return folder / "LAC" / "seg_model" / "model"
+
+
 def main():
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("model", metavar="LAC_MODEL")
     parser.add_argument("python", metavar="FLUID_PYTHON")
     arguments = parser.parse_args()
     with tempfile.TemporaryDirectory() as folder:
-        exported, convert = Path(folder, "lac.onnx"), Path(__file__).parents[2] / "convert.py"
-        command = [sys.executable, convert, "--fluid_model", arguments.model, "--onnx_model", exported]
+        model = download_model(arguments.python, Path(folder, "package"))
+        exported = Path(folder, "lac.onnx")
+        convert = Path(__file__).resolve().parents[2] / "convert.py"
+        command = [sys.executable, convert, "--fluid_model", model, "--onnx_model", exported]
         subprocess.run(command, check=True, capture_output=True)
         print("| Job | Words | onnxruntime | Fluid 1.8.5 | onnxruntime's memory | Tags that differ |")
         print("| --- | ---: | ---: | ---: | ---: | ---: |")
         for job, lengths in JOBS.items():
             ours = measured(sys.executable, "onnxruntime", exported, job)
-            theirs = measured(arguments.python, "fluid", arguments.model, job)
+            theirs = measured(arguments.python, "fluid", model, job)
             figures = f"{ours[0]:,.1f} ms | {theirs[0]:,.1f} ms | {ours[1]:.0f} MB"
             print(f"| {job} | {sum(lengths):,} | {figures} | {np.not_equal(ours[2], theirs[2]).sum()} |", flush=True)
 
