@@ -13,9 +13,10 @@ from fluid.program import StoredTensor
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph import folding
 from fluid_onnx.graph.element_types import FLOAT32, FLOAT64, INT32, INT64, DType, is_float
+from fluid_onnx.graph.fold_checks import check_operands
 from fluid_onnx.graph.inference import Result, infer
 from fluid_onnx.graph.kernels import Kernels, rounds_an_attribute, type_to_compute_in
-from fluid_onnx.graph.protos import DTYPES, Schema, schema_for, type_number
+from fluid_onnx.graph.protos import DTYPES, Schema, as_int64, schema_for, type_number
 from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.graph.simplify import RESHAPES, simplify
 from fluid_onnx.graph.symbols import Symbols
@@ -68,6 +69,8 @@ class Builder:
         """Without a `dtype`, Python's integers become int64 and its floats float32."""
         with np.errstate(all="ignore"):
             array = np.asarray(data)
+            if array.dtype == object and not (dtype is not None and is_float(np.dtype(dtype))):
+                array = np.vectorize(as_int64)(array)  # NumPy holds an integer past 64 bits as an object
             if dtype is None and not isinstance(data, np.ndarray | np.generic):
                 dtype = _PYTHON_TYPES.get(array.dtype.kind)
             array = array if dtype is None else array.astype(dtype, copy=False)
@@ -234,6 +237,7 @@ class Builder:
         sizes = [Value(self, dtype, shape).size for dtype, shape, _ in results]
         limit = max(FOLDED_BYTES, sum(source.nbytes for source in sources))
         if None in sizes:  # the data decides the shape
+            check_operands(node)
             arrays = [source.load() for source in sources]
             if limit > FOLDED_BYTES or (node.op_type == "Range" and folding.range_length(*arrays) > limit // 8):
                 return None
@@ -245,6 +249,7 @@ class Builder:
         total = sum(math.prod((size or 0, result[0].itemsize)) for size, result in zip(sizes, results, strict=True))
         if total > limit or limit > FOLDED_IN_MEMORY:
             return None
+        check_operands(node)
         values = []
         for index, (dtype, shape, _) in enumerate(results):
             value = self.computed(_one_of(compute, index), sources, dtype, shape or ())

@@ -36,7 +36,7 @@ class ControlBuilder(OpsetBuilder):
     ) -> list[Value]:
         """Emit an If. Each function emits one arm and returns its results."""
         if condition.is_const:
-            return list(then() if condition.load().item() else otherwise())
+            return list(then() if condition.number() else otherwise())
         arms = []
         for emit in (then, otherwise):
             with self.subgraph() as arm:

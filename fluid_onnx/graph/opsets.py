@@ -15,6 +15,7 @@ from fluid_onnx.graph.sizes import SizeBuilder
 from fluid_onnx.graph.values import Shape, Size, Value
 
 TO_END = 2**63 - 1  # as a slice's end, and its negative going backwards
+MOST_AXES = 32  # NumPy 1 holds no more, and Paddle far fewer
 
 
 def normal_axis(axis: int, rank: int) -> int:
@@ -119,6 +120,8 @@ class OpsetBuilder(SizeBuilder):
         """Record sizes of `x` that inference cannot see. None says nothing of an axis."""
         dims = [dim.symbol if isinstance(dim, Value) else dim for dim in shape]
         if x.node is not None:
+            if x.shape is not None and x.rank != len(dims):
+                raise UnsupportedError(f"the ranks of its inputs lead to {x!r}, where rank {len(dims)} belongs")
             old = x.shape if x.shape is not None else [self.symbols.fresh() for _ in dims]
             x.shape = tuple(
                 was if new is None or isinstance(was, int) else new if isinstance(new, str) else int(new)
@@ -132,13 +135,22 @@ class OpsetBuilder(SizeBuilder):
 
     def unsqueeze(self, x: Value, axes: Sequence[int]) -> Value:
         """The axes are places in the result."""
+        if x.rank + len(axes) > MOST_AXES:
+            raise UnsupportedError(f"its attributes lead to more than {MOST_AXES} axes")
         axes = sorted(normal_axis(axis, x.rank + len(axes)) for axis in axes)
         return self._with_axes("Unsqueeze", x, axes, 13) if axes else x
 
     def transpose(self, x: Value, perm: Sequence[int]) -> Value:
-        return self.Transpose(x, perm=[normal_axis(axis, x.rank) for axis in perm]) if perm else x
+        if not perm:
+            return x
+        order = [normal_axis(axis, x.rank) for axis in perm]
+        if sorted(order) != list(range(max(x.rank, 1))):
+            raise UnsupportedError(f"{list(perm)} is not an order of the axes of {x!r}")
+        return self.Transpose(x, perm=order)
 
     def move_axis(self, x: Value, source: int, destination: int) -> Value:
+        if not -x.rank <= source < x.rank:
+            raise UnsupportedError(f"{x!r} has no axis {source}")
         perm = list(range(x.rank))
         perm.insert(normal_axis(destination, x.rank), perm.pop(source))
         return self.transpose(x, perm)
@@ -185,6 +197,8 @@ class OpsetBuilder(SizeBuilder):
         self, x: Value, before: Sequence[Size], after: Sequence[Size], value: Any = None, mode: str = "constant"
     ) -> Value:
         """Pad every axis, by "constant", "edge" or "reflect"."""
+        if x.shape is not None and not len(before) == len(after) == x.rank:
+            raise UnsupportedError(f"{len(before) + len(after)} paddings do not suit {x!r}")
         filler = None if value is None or value == 0 else self.scalar(value, x.dtype)
         return self.Pad(x, self.vector([*before, *after]), filler, mode=None if mode == "constant" else mode)
 

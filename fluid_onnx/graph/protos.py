@@ -90,6 +90,13 @@ def schema_for(op_type: str, opset: int, attributes: frozenset[str] | set[str]) 
     raise UnsupportedError(f"ONNX has no operator {op_type}{with_attributes} at opset {opset}")
 
 
+def as_int64(number: Any) -> int:
+    """A size or a count. Only absurd attributes lead to one that ONNX cannot hold."""
+    if not -(2**63) <= number < 2**63:
+        raise UnsupportedError(f"its sizes and attributes lead to the number {number}, which does not fit in 64 bits")
+    return int(number)
+
+
 def fill_type(proto: onnx.TypeProto, value: Value) -> onnx.TypeProto:
     tensor = proto.sequence_type.elem_type.tensor_type if value.is_sequence else proto.tensor_type
     tensor.elem_type = type_number(value.dtype)
@@ -97,7 +104,7 @@ def fill_type(proto: onnx.TypeProto, value: Value) -> onnx.TypeProto:
         tensor.shape.SetInParent()
         for dim in value.shape:
             if isinstance(dim, int):
-                tensor.shape.dim.add().dim_value = dim
+                tensor.shape.dim.add().dim_value = as_int64(dim)
             elif value.is_sequence:  # each element has a size of its own
                 tensor.shape.dim.add()
             else:
@@ -117,13 +124,13 @@ def fill_attribute(proto: onnx.AttributeProto, name: str, value: Any, kind: int 
     proto.name = name
     proto.type = kind = kind or _kind_of(value)  # type: ignore[assignment]
     if kind == Kind.INT:
-        proto.i = type_number(value) if isinstance(value, np.dtype) else int(value)
+        proto.i = type_number(value) if isinstance(value, np.dtype) else as_int64(value)
     elif kind == Kind.FLOAT:
         proto.f = float(value)
     elif kind == Kind.STRING:
         proto.s = value.encode()
     elif kind == Kind.INTS:
-        proto.ints.extend(map(int, value))
+        proto.ints.extend(map(as_int64, value))
     elif kind == Kind.FLOATS:
         proto.floats.extend(map(float, value))
     elif kind == Kind.STRINGS:

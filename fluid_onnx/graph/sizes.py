@@ -13,13 +13,17 @@ import numpy as np
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.builder import Builder
 from fluid_onnx.graph.element_types import INT32, INT64
+from fluid_onnx.graph.fold_checks import check_operands
 from fluid_onnx.graph.folding import FOLDS
 from fluid_onnx.graph.inference import Result
+from fluid_onnx.graph.protos import as_int64
 from fluid_onnx.graph.simplify import RESHAPES
 from fluid_onnx.graph.values import Dim, Node, RankError, Size, Value
 
 LONGEST = 32  # a longer tensor is data, not a list of sizes
 _ARITHMETIC = frozenset({"Add", "Sub", "Mul", "Div", "Mod", "Max", "Min"})
+
+MOST_SIZES = 2**14  # in a list that the run computes: each takes a node
 
 
 class SizeBuilder(Builder):
@@ -30,6 +34,8 @@ class SizeBuilder(Builder):
         return [self.dim(x, axis) for axis in range(x.rank)]
 
     def dim(self, x: Value, axis: int) -> Size:
+        if not -x.rank <= axis < x.rank:
+            raise UnsupportedError(f"{x!r} has no axis {axis}")
         dim = x.dims[axis]
         if isinstance(dim, int):
             return dim
@@ -55,6 +61,8 @@ class SizeBuilder(Builder):
             return list(x.sizes)
         if x.size is None:
             raise RankError("the length of a list of sizes depends on the data")
+        if x.size > MOST_SIZES:
+            raise UnsupportedError(f"it takes {x!r} where a short list of sizes belongs")
         node = x.made_by("Cast", "Concat", *RESHAPES)
         if node and x.rank <= 1 and (node.op_type != "Cast" or {x.dtype, node.input(0).dtype} == {INT32, INT64}):
             parts = node.inputs if node.op_type == "Concat" else node.inputs[:1]
@@ -62,6 +70,13 @@ class SizeBuilder(Builder):
                 return [size for part in parts if part is not None for size in self.sizes(part)]
         flat = self.Reshape(self.Cast(x, to=INT64), [x.size])
         return [flat] if x.size == 1 else [self.Gather(flat, [index]) for index in range(x.size)]
+
+    def one_size(self, x: Value) -> Size:
+        """The one element of a tensor, as a size."""
+        sizes = self.sizes(x)
+        if len(sizes) != 1:
+            raise UnsupportedError(f"it takes {x!r} where one number belongs")
+        return sizes[0]
 
     def vector(self, sizes: Sequence[Size]) -> Value:
         """Sizes as one int64 tensor."""
@@ -107,7 +122,7 @@ class SizeBuilder(Builder):
 
     def _settled(self, size: Any) -> Size:
         if not isinstance(size, Value):
-            return int(size)
+            return as_int64(size)
         if size.size != 1:
             raise UnsupportedError(f"a size must be one number, not {size!r}")
         return size if size.dtype == INT64 and size.shape == (1,) and not size.is_const else self.sizes(size)[0]
@@ -177,7 +192,9 @@ class SizeBuilder(Builder):
             rest = node.inputs[1:]
             if all(value is None or value.is_const for value in rest):
                 arrays = [None if value is None else value.load() for value in rest]
-                places = FOLDS[node.op_type](np.arange(len(operands[0])), *arrays, **node.attrs)
+                numbered = self.constant(np.arange(len(operands[0])), INT64)
+                check_operands(Node(node.op_type, [numbered, *rest], node.attrs))
+                places = FOLDS[node.op_type](numbered.load(), *arrays, **node.attrs)
                 return [operands[0][place] for place in np.reshape(places, -1)]
         known = [operand for operand in operands if operand is not None]
         if len(known) < len(operands):

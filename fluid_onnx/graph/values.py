@@ -125,6 +125,12 @@ class Value:
             return self.data
         return np.asarray(self.data.load(), self.dtype).reshape([int(dim) for dim in self.dims])
 
+    def number(self) -> Any:
+        """The one element of a constant."""
+        if self.size != 1:
+            raise UnsupportedError(f"it takes {self!r} where one number belongs")
+        return self.load().item()
+
     def blocks(self, rows: int | None = None) -> Iterator[np.ndarray]:
         """The elements of a constant, some rows at a time. Where its source allows, it is never in memory whole."""
         count = int(self.dims[0]) if self.dims else 0
