@@ -14,6 +14,7 @@ _OVERLAP = len(b'"O" :')
 _BLOCKS_FIELD, _OPERATORS_FIELD = 1, 4
 _VARINT, _DELIMITED = 0, 2  # protobuf's wire types; programs and blocks have no others
 _LONGEST_VARINT = 10
+_TWO_VARINTS = re.compile(rb"([\x80-\xff]*[\x00-\x7f])" * 2)  # in each, only the last byte lacks the highest bit
 
 
 def count_pir_operators(file: BinaryIO) -> int:
@@ -37,24 +38,20 @@ def _fields(file: BinaryIO, number: int, position: int, end: int) -> Iterator[tu
     while position < end:
         file.seek(position)
         head = file.read(2 * _LONGEST_VARINT)
-        try:
-            tag, tag_end = _varint(head, 0)
-            value, head_end = _varint(head, tag_end)
-        except IndexError:
+        if not (numbers := _TWO_VARINTS.match(head)):
             return
+        tag, value = map(_varint, numbers.groups())
         if tag & 7 not in (_VARINT, _DELIMITED):
             return
-        start = position + head_end
+        start = position + numbers.end()
         position = start + value if tag & 7 == _DELIMITED else start
         if tag == number << 3 | _DELIMITED and position <= end:
             yield start, position
 
 
-def _varint(data: bytes, at: int) -> tuple[int, int]:
-    """The number that starts there, and where it ends."""
-    value = shift = 0
-    while data[at] > 0x7F:
-        value |= (data[at] & 0x7F) << shift
-        shift += 7
-        at += 1
-    return value | data[at] << shift, at + 1
+def _varint(data: bytes) -> int:
+    """Seven bits a byte, the lowest first."""
+    value = 0
+    for byte in reversed(data):
+        value = value << 7 | byte & 0x7F
+    return value

@@ -10,6 +10,7 @@ from typing import Any
 from fluid.program import Block, Operator, Variable
 from fluid.read import eras, limits
 from fluid.read.draft import ELEMENT_TYPES, Draft, VariableNames, user_frame
+from fluid.read.inner_blocks import check_blocks
 from fluid.read.limits import DamageError
 from fluid.read.pir_signatures import camel_case
 
@@ -200,6 +201,7 @@ class _Reader:
             operator.blocks = [self.read_step(blocks[0], scope, op, operator)]
         else:
             operator.blocks = [self.read_block(index, scope) for index in blocks]
+        check_blocks(operator)
         return operator
 
     def read_step(self, index: int, scope: Scope, op: Any, operator: Operator) -> Block:

@@ -9,6 +9,7 @@ from fluid.errors import ModelError
 from fluid.program import Block, Operator, Release, Variable
 from fluid.read import eras, limits
 from fluid.read.draft import Draft, VariableNames, user_frame
+from fluid.read.inner_blocks import check_blocks
 from fluid.read.limits import DamageError
 from fluid.read.pir_constants import MutableOperand, inline_constants
 from fluid.read.pir_json import (
@@ -135,10 +136,10 @@ class _Reader:
 
     def operands(self, node: Node) -> list[list[str]]:
         numbers = [member(operand, "%", int) for operand in items(node, "I")]
-        try:
-            operands = [self.values[number] if number else [] for number in numbers]
-        except KeyError as error:
-            raise DamageError(f"value {error} is used, but nothing before it defines it") from None
+        for number in numbers:
+            if number and number not in self.values:
+                raise DamageError(f"value {number} is used, but nothing before it defines it")
+        operands = [self.values[number] if number else [] for number in numbers]
         self.operand_count += sum(map(len, operands))
         limits.check_count("operands", self.operand_count, limits.MAX_OPERANDS)
         return operands
@@ -158,7 +159,7 @@ class _Reader:
             except DamageError as error:
                 raise type(error)(f"{error}, in operation {index} ({tag!r:.60})") from None
             operator.blocks = [self.read_block(only_block(inner), depth + 1) for inner in items(operation, "regions")]
-            _check_regions(operator)
+            check_blocks(operator)
             block.operators.append(operator)
         while len(self.values) > outer_count:
             self.values.popitem()
@@ -251,20 +252,6 @@ def _read_attributes(node: Node, operator: Operator, signature: Signature) -> No
             operator.source = user_frame(checked(attribute_value(attribute), list, "a call stack"))
         elif not eras.is_irrelevant(operator.type, name):
             operator.attrs[signature.renamed.get(name, name)] = attribute_value(attribute)
-
-
-def _check_regions(operator: Operator) -> None:
-    """Check that a branch or a loop takes, yields and returns matching numbers of values."""
-    count = len(operator.output_names())
-    found = [(len(block.arguments), len(block.results)) for block in operator.blocks]
-    if operator.type == "if":
-        is_valid = found == [(0, count)] * 2 and len(operator.input_names()) == 1
-    elif operator.type == "pd_op.while":
-        is_valid = found == [(count, count + 1)] and len(operator.inputs.get("X", [])) == count
-    else:
-        return
-    if not is_valid or len(operator.inputs.get("Cond", [])) != 1:
-        raise DamageError(f"the blocks of operation {operator.index} ({operator.saved_type}) do not fit its values")
 
 
 def _attribute(node: Node, name: str, default: object = None, key: str = "A") -> Any:
