@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from pathlib import Path
@@ -11,6 +11,7 @@ from typing import Any, Literal
 
 import numpy as np
 
+from fluid.attributes import Kind
 from fluid.errors import ModelError
 
 Release = tuple[int, int, int]
@@ -76,14 +77,26 @@ class Operator:
     layer: str = ""  # PIR's struct_name or Fluid's name scope, such as "/Encoder/Linear_1/"
     source: str = ""  # the user's line that made it, where the file says
     attrs_read: set[str] = field(default_factory=set, repr=False)
+    kinds: Mapping[str, Kind] = field(default_factory=dict, repr=False)  # what Paddle lets each attribute hold
 
-    def attr(self, name: str, default: Any = _REQUIRED) -> Any:
-        """Return an attribute as saved, or else Paddle's default for it, or else `default`."""
+    def attr(self, name: str, default: Any = _REQUIRED, *, any_length: bool = False) -> Any:
+        """Return an attribute as saved, or else Paddle's default for it, or else `default`.
+
+        One of the wrong type is refused. `any_length` is for a caller that takes both one item and a list.
+        """
         self.attrs_read.add(name)
+        if name in self.attrs and name in self.kinds:
+            return self.kinds[name].checked(name, self.attrs[name], any_length=any_length)
         value = self.attrs.get(name, self.defaults.get(name, default))
         if value is _REQUIRED:
             raise ModelError(f"the attribute '{name}' is missing")
         return value
+
+    def output_slot(self, slot: str) -> list[str]:
+        """The variables in an output that the maker cannot do without."""
+        if slot not in self.outputs:
+            raise ModelError(f"the output '{slot}' is missing")
+        return self.outputs[slot]
 
     def input_names(self) -> list[str]:
         return [name for names in self.inputs.values() for name in names]

@@ -46,6 +46,7 @@ def _holds_a_huge_integer(operator: Operator) -> bool:
 SEQUENCES_REWORKED = Change((2, 0, 0), "later releases keep sequence offsets through other operators")
 SQUEEZE_SKIPS = Change((2, 0, 0), "later releases do not squeeze a named axis unless it is 1")
 COUNTS_REPLACE_OFFSETS = Change((2, 4, 0), "later releases give detections no sequence offsets")
+EMPTY_SHAPE_IS_DECLARED = Change((2, 0, 0), "earlier releases declare an empty shape where they do not know it")
 RANK_0 = Change((2, 5, 0), "earlier releases give the shape [1] where later ones give []")
 ZERO_MEANS_EMPTY = Change((3, 0, 0), "later releases read 0 as empty when they reshape an empty tensor")
 

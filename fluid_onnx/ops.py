@@ -11,7 +11,7 @@ import pkgutil
 from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from contextvars import ContextVar
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from typing import Any, TypeVar
 
 from fluid.program import Operator
@@ -19,6 +19,7 @@ from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.values import Size, Value
 from fluid_onnx.scope import Scope
 from fluid_onnx.support.constants import FIRST_OPSET
+from fluid_onnx.variables.needs import Need
 from fluid_onnx.variables.offset_rules import OffsetRule, Offsets
 
 __all__ = [
@@ -48,6 +49,7 @@ class Entry:
     opset: int = FIRST_OPSET
     limits: str = ""
     offsets: OffsetRule = Offsets.WITH_THE_ROWS
+    needs: Mapping[str, Need] = field(default_factory=dict)
 
 
 Table = dict[str, Entry]
@@ -102,12 +104,14 @@ def register(
     opset: int = FIRST_OPSET,
     limits: str = "",
     offsets: OffsetRule | Mapping[str, OffsetRule] | None = None,
+    needs: Mapping[str, Need] | None = None,
 ) -> Callable[[M], M]:
     """Make the decorated function the maker for these operator types, in place of any earlier one.
 
     `ignores` names attributes and input slots that have no bearing on the result. `opset` is the lowest at which
     the maker works at all. `limits` says, for the list of operators, what it refuses or needs a later opset for.
     `offsets` is the rule by which a sequence's offsets pass through: one for all these types, or one for each of some.
+    `needs` says what input slots and attributes must be like. An operator that falls short never reaches the maker.
     """
     if not types or not all(isinstance(name, str) for name in types):
         raise TypeError('register takes the names of operators, as in @register("relu")')
@@ -117,7 +121,7 @@ def register(
         for name in types:
             rule = offsets.get(name) if isinstance(offsets, Mapping) else offsets
             earlier = table().get(name, Entry(maker))  # the rule is Paddle's, so a new maker does not change it
-            table()[name] = Entry(maker, ignored, opset, limits, rule or earlier.offsets)
+            table()[name] = Entry(maker, ignored, opset, limits, rule or earlier.offsets, needs or {})
         return maker
 
     return decorate

@@ -17,6 +17,7 @@ from fluid_onnx.graph.element_types import DType
 from fluid_onnx.graph.values import Node, Shape, Size, Value
 from fluid_onnx.variables.attempts import LoopMemory
 from fluid_onnx.variables.bindings import Binding, Composite, Lod, Missing, Ragged
+from fluid_onnx.variables.needs import require_length
 from fluid_onnx.variables.ranks import Ranks
 
 
@@ -80,6 +81,19 @@ class Scope(ControlBuilder):
         self.slots_read.add((operator, slot))
         return [self.tensor(name) for name in operator.inputs.get(slot, [])]
 
+    def some_inputs(self, operator: Operator, slot: str) -> list[Value]:
+        """The tensors in a slot that must hold one or more."""
+        if slot not in operator.inputs:
+            raise ModelError(f"the input '{slot}' is missing")
+        return self.input_list(operator, slot)
+
+    def binding(self, operator: Operator, slot: str) -> Binding:
+        """Like `input`, but keeping offsets, and allowing what is not a tensor."""
+        found = self.bindings(operator, slot)
+        if len(found) != 1:
+            raise ModelError(f"the input '{slot}' holds {len(found)} variables, not one")
+        return found[0]
+
     def bindings(self, operator: Operator, slot: str) -> list[Binding]:
         """Like `input_list`, but keeping offsets, and allowing what is not a tensor."""
         self.slots_read.add((operator, slot))
@@ -117,16 +131,25 @@ class Scope(ControlBuilder):
         """
         given = [values for slot in (*slots, name) if (values := self.input_list(operator, slot))]
         if not given:
-            return operator.attr(name)
+            return operator.attr(name, any_length=True)
         operator.attrs_read.add(name)
         return given[0]
 
     def number(self, operator: Operator, name: str, *slots: str) -> Any:
         """A Python number where it is known, else a Value of rank 0."""
         found = self.argument(operator, name, *slots)
-        if not _is_tensors(found):
-            return found[0] if isinstance(found, list) and len(found) == 1 else found
-        return found[0].load().item() if found[0].is_const else self.scalar(found[0])
+        if isinstance(found, list):
+            require_length(name, found, 1)
+            (found,) = found
+        if not isinstance(found, Value):
+            return found
+        return found.number() if found.is_const else self.scalar(found)
+
+    def size(self, operator: Operator, name: str, *slots: str) -> Size:
+        """One whole number: an int where it is known."""
+        sizes = self.size_list(operator, name, *slots)
+        require_length(name, sizes, 1)
+        return sizes[0]
 
     def size_list(self, operator: Operator, name: str, *slots: str) -> list[Size]:
         """A list of whole numbers: ints where they are known."""
@@ -136,11 +159,17 @@ class Scope(ControlBuilder):
         return [int(size) for size in np.reshape(np.array(found, object), -1)]
 
     def fixed(self, operator: Operator, name: str, *slots: str) -> Any:
-        """A number that ONNX needs before the run, such as an axis."""
+        """A number that ONNX needs before the run."""
         found = self.number(operator, name, *slots)
         if isinstance(found, Value):
             raise UnsupportedError(f"'{name}' is computed at run time, but ONNX needs it fixed")
         return found
+
+    def fixed_axis(self, operator: Operator, name: str, *slots: str) -> int:
+        """As `fixed`, for a number that must be whole."""
+        axes = self.fixed_list(operator, name, *slots)
+        require_length(name, axes, 1)
+        return axes[0]
 
     def fixed_list(self, operator: Operator, name: str, *slots: str) -> list[int]:
         sizes = self.size_list(operator, name, *slots)

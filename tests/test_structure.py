@@ -34,6 +34,7 @@ LAYERS = [
     "fluid.dataflow",
     "fluid.releases",
     "fluid.program",
+    "fluid.attributes",
     "fluid.dtypes",
     "fluid.errors",
 ]

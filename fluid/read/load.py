@@ -8,6 +8,7 @@ from pathlib import Path
 from fluid.errors import ModelError
 from fluid.program import Format, Program
 from fluid.read import eras, limits
+from fluid.read.attribute_kinds import kinds_of
 from fluid.read.counting import count_desc_operators, count_pir_operators
 from fluid.read.desc import read_desc
 from fluid.read.draft import Draft
@@ -55,6 +56,7 @@ def _load(files: ModelFiles, paddle_version: str | None) -> Program:
     source = attach_parameters(draft, files, _read)
     for operator in draft.block.walk():
         operator.defaults = eras.defaults_of(operator.type, draft.release)
+        operator.kinds = kinds_of(operator.type)
     return Program(
         path=path,
         params_path=source.combined,

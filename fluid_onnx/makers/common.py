@@ -6,7 +6,7 @@ from collections.abc import Callable, Mapping
 from typing import Any
 
 from fluid import releases
-from fluid_onnx.ops import Maker, Operator, Scope, Value, register
+from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, register
 
 
 def register_each(formulas: Mapping[str, Any], adapt: Callable[[Any], Maker], **terms: Any) -> None:
@@ -22,13 +22,24 @@ def as_scalar_of_release(operator: Operator, scope: Scope, result: Value, slot: 
     if result.shape != ():
         return result
     declared = scope.declared(operator, slot).shape
-    is_declared = declared is not None and scope.release >= (2, 0, 0)  # Fluid leaves a shape empty for "unknown"
+    is_declared = declared is not None and scope.follows(releases.EMPTY_SHAPE_IS_DECLARED)
     has_one_axis = declared == (1,) if is_declared else not scope.follows(releases.RANK_0)
     return scope.reshape(result, [1]) if has_one_axis else result
 
 
+def is_number(text: str) -> bool:
+    """Paddle saves some numbers as text, so that they keep all their digits."""
+    try:
+        float(text)
+    except ValueError:
+        return False
+    return True
+
+
 def per_channel(scope: Scope, values: Value, rank: int, axis: int = 1) -> Value:
     """Shape one value a channel so that it broadcasts along `axis` of a tensor of that rank."""
+    if rank == 0:
+        raise UnsupportedError("its input has rank 0, and so no channels")
     return scope.reshape(values, [-1] + [1] * (rank - axis % rank - 1))
 
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections import deque
 
 from fluid_onnx.graph.element_types import BOOL, is_float, is_signed_integer, is_unsigned_integer
-from fluid_onnx.ops import Scope, Value
+from fluid_onnx.ops import Scope, UnsupportedError, Value
 
 LOOK_BACK = 48  # values; a longer search would make conversion quadratic
 
@@ -16,6 +16,8 @@ _KEEP_SIGNS = ("Reshape", "Flatten", "Squeeze", "Unsqueeze", "Transpose", "Slice
 
 def may_be_empty(scope: Scope, x: Value, axis: int) -> bool:
     """Whether an axis can have the size 0. The height and width that a convolution or pooling gives cannot."""
+    if not -x.rank <= axis < x.rank:
+        raise UnsupportedError(f"{x!r} has no axis {axis}")
     dim = x.dims[axis]
     if isinstance(dim, int):
         return dim == 0

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import traceback
+from collections.abc import Mapping
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from fluid_onnx.scope import Scope
 from fluid_onnx.translate.inherited_offsets import inherited_lod
 from fluid_onnx.variables.attempts import StartAgainError
 from fluid_onnx.variables.bindings import Binding, Composite, Missing, Ragged
+from fluid_onnx.variables.needs import Need, Tensors
 
 MAIN_SLOTS = ("Out", "Output", "Y", "Result", "out")
 # Only operators that differ in training read it, and their makers do.
@@ -44,9 +46,22 @@ def convert_operator(operator: Operator, scope: Scope) -> None:
 def _convert(operator: Operator, scope: Scope) -> None:
     entry = table()[operator.type]
     scope.require_opset(entry.opset, "")
+    _check_needs(operator, scope, entry.needs)
     results = _call(entry.maker, operator, scope)
     _check_nothing_dropped(operator, scope, entry.ignores)
     _bind(operator, scope, results)
+
+
+def _check_needs(operator: Operator, scope: Scope, needs: Mapping[str, Need]) -> None:
+    """Whether an input or an attribute may be left out is for the maker to say."""
+    for name, need in needs.items():
+        if isinstance(need, Tensors):
+            for found in map(scope.lookup, operator.inputs.get(name, ())):
+                tensor = found.rows if isinstance(found, Ragged) else found
+                if isinstance(tensor, Value):
+                    need.check(name, tensor)
+        elif name not in operator.inputs and (name in operator.attrs or name in operator.defaults):
+            need.check(name, operator.attr(name, any_length=True))
 
 
 def _call(maker: Maker, operator: Operator, scope: Scope) -> Any:
@@ -137,6 +152,8 @@ def _bind(operator: Operator, scope: Scope, results: Any) -> None:
 
 def _main_slot(operator: Operator) -> str:
     slots = [slot for slot in MAIN_SLOTS if slot in operator.outputs] or list(operator.outputs)
+    if not slots:
+        raise ModelError("it has no output")
     if len(slots) != 1 and slots[0] not in MAIN_SLOTS:
         raise UnsupportedError(f"its maker must return a dict with some of the outputs {', '.join(slots)}")
     return slots[0]

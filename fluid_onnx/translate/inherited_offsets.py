@@ -23,7 +23,7 @@ def inherited_lod(operator: Operator, slot: str, result: Value, scope: Scope) ->
         return ()
     is_fluid = not scope.follows(releases.SEQUENCES_REWORKED)
     copied = rule.in_fluid if is_fluid else rule.later
-    if operator.type == "concat" and scope.fixed(operator, "axis", "AxisTensor") % result.rank == 0:
+    if operator.type == "concat" and scope.fixed_axis(operator, "axis", "AxisTensor") % result.rank == 0:
         return _end_to_end(scope, [scope.lookup(name) for name in names], source.lod)
     if operator.type in ("reshape", "reshape2") and "ShapeTensor" in operator.inputs and is_fluid:
         return ()

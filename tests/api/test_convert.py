@@ -160,12 +160,20 @@ def test_unsupported_operators_are_listed_together(capsys, tmp_path, earlier):
         (("dropout", {"is_test": False}), "as in training"),
         (("lrn", {"beta": 0.0}), "beta=0 above 0"),
         (("softmax", {"axis": 5}), "axis 5 is out of range"),
-        (("softmax", {"axis": "last"}), "damaged"),
     ],
 )
 def test_refusals_name_the_operator_and_the_reason(tmp_path, earlier, step, reason):
     with pytest.raises(fluid_onnx.UnsupportedError, match=f"operator '{step[0]}' .*{reason}"):
         fluid_onnx.convert(linear_model(tmp_path, step), earlier)
+
+
+def test_a_damaged_operator_is_refused_with_its_file_and_the_cause(capsys, tmp_path, earlier):
+    model = linear_model(tmp_path, ("softmax", {"axis": "last"}))
+    with pytest.raises(fluid_onnx.ModelError, match=r"m\.pdmodel: operator 'softmax' .*'axis' is 'last'.*damaged"):
+        fluid_onnx.convert(model, earlier)
+    status, _, errors = command(capsys, "convert", "-m", model, "-s", earlier)
+    assert status == 2
+    assert "bug" not in errors
 
 
 def test_a_count_past_its_limit_is_refused_before_it_is_built(tmp_path, earlier):

@@ -22,6 +22,7 @@ from fluid_onnx.makers.sequence.offsets import (
 )
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Ragged
+from fluid_onnx.variables.needs import NOT_NEGATIVE, Numbers, Tensors
 
 
 def _by_source_and_score(scope: Scope, sources: Value, scores: Value) -> Value:
@@ -30,11 +31,12 @@ def _by_source_and_score(scope: Scope, sources: Value, scores: Value) -> Value:
     return scope.Gather(order, ranked(scope, scope.Gather(sources, order), largest=False)[1])
 
 
-@register("beam_search")
+@register("beam_search", needs={"level": NOT_NEGATIVE})
 def beam_search_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
     (scores, lod), ids = sequence_input(operator, scope, "scores", nested=True), scope.optional(operator, "ids")
     last_ids, last_scores = (column(scope, flat(scope, x)) for x in scope.inputs(operator, "pre_ids", "pre_scores"))
     beam, end = operator.attr("beam_size"), operator.attr("end_id")
+    Numbers(most=len(lod) - 1).check("level", operator.attr("level"))
     sources, scores = row_offsets(scope, lod[operator.attr("level") :]), scope.Flatten(scores)
     if not operator.attr("is_accumulated"):
         scores = scope.assume(last_scores + scope.Log(scores), scores.dims)
@@ -105,7 +107,7 @@ def beam_search_decode_op(operator: Operator, scope: Scope) -> dict[str, Ragged]
     }
 
 
-@register("gather_tree")
+@register("gather_tree", needs={"Ids": Tensors(rank=3)})
 def gather_tree_op(operator: Operator, scope: Scope) -> Value:
     ids, parents = scope.inputs(operator, "Ids", "Parents")
     steps, batch, beam = scope.dims(ids)

@@ -9,6 +9,7 @@ from functools import reduce
 from typing import Any, TypeVar
 
 from fluid.program import Block
+from fluid_onnx.errors import ModelError
 from fluid_onnx.graph.element_types import BOOL
 from fluid_onnx.graph.values import Graph, Node
 from fluid_onnx.makers.control.arrays import TensorArray, shared_element
@@ -158,7 +159,7 @@ def _without_negation(condition: Value) -> tuple[Value, bool]:
 
 def _choose(scope: Scope, condition: Value, then: Binding | None, otherwise: Binding | None) -> Binding:
     if condition.is_const:
-        chosen = settled(then if condition.load().item() else otherwise)
+        chosen = settled(then if condition.number() else otherwise)
         return UNSET if chosen is None else chosen
     condition, side = _without_negation(condition)
     pair = _by_side(side, then, otherwise)
@@ -170,11 +171,11 @@ def _choose(scope: Scope, condition: Value, then: Binding | None, otherwise: Bin
 
 @register("conditional_block", "conditional_block_infer", ignores=BOOKKEEPING)
 def conditional_block_op(operator: Operator, scope: Scope) -> None:
-    tests, (block,), names = scope.input_list(operator, "Cond"), operator.blocks, changed_outside(operator, scope)
+    tests, (block,), names = scope.some_inputs(operator, "Cond"), operator.blocks, changed_outside(operator, scope)
     if not operator.attr("is_scalar_condition"):
         tests = [reduce(scope.And, [scope.Size(test) > 0 for test in tests])]
     if tests[0].is_const:
-        results = run_block(scope, block, {}, names) if tests[0].load().item() else []
+        results = run_block(scope, block, {}, names) if tests[0].number() else []
         rebind(operator, scope, names, results)
         return
     condition, side = _without_negation(tests[0])
@@ -201,7 +202,9 @@ def _is_only_copied_to(block: Block, name: str) -> bool:
 
 @register("select_input", ignores={"X"})
 def select_input_op(operator: Operator, scope: Scope) -> Binding:
-    mask, options = scope.input(operator, "Mask"), [held(scope, name) for name in operator.inputs["X"]]
+    mask, options = scope.input(operator, "Mask"), [held(scope, name) for name in operator.inputs.get("X", ())]
+    if not options:
+        raise ModelError("the input 'X' is missing")
     chosen = options[0]
     for number, option in enumerate(options[1:], 1):
         condition = scope.cast(mask, BOOL) if len(options) == 2 else scope.Equal(mask, number)
@@ -212,7 +215,7 @@ def select_input_op(operator: Operator, scope: Scope) -> Binding:
 @register("select_output", ignores={"Mask"})
 def select_output_op(operator: Operator, scope: Scope) -> list[Binding]:
     """Only the chosen output is ever read, so all may as well be set."""
-    return scope.bindings(operator, "X") * len(operator.outputs["Out"])
+    return scope.bindings(operator, "X") * len(operator.output_slot("Out"))
 
 
 @register("if")
@@ -220,7 +223,7 @@ def if_op(operator: Operator, scope: Scope) -> dict[str, list[Binding]]:
     condition, names = scope.input(operator, "Cond"), changed_outside(operator, scope)
     results: list[Binding | None]
     if condition.is_const:
-        block = operator.blocks[0 if condition.load().item() else 1]
+        block = operator.blocks[0 if condition.number() else 1]
         results = run_block(scope, block, {}, names + block.results)
     else:
         fork = Fork(scope, scope.cast(condition, BOOL))
@@ -235,7 +238,7 @@ def pylayer_op(operator: Operator, scope: Scope) -> dict[str, list[Binding]]:
     """A function with a gradient of its own, whose forward block always runs."""
     block = operator.blocks[0]
     scope.run(block.operators)
-    return {"Out": [as_result(held(scope, name)) for name in block.results or operator.outputs["Out"]]}
+    return {"Out": [as_result(held(scope, name)) for name in block.results or operator.output_slot("Out")]}
 
 
 def as_result(binding: Binding | None) -> Binding:

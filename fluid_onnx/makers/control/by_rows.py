@@ -24,6 +24,7 @@ from fluid_onnx.makers.sequence.offsets import (
 )
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Composite, Lod, Ragged
+from fluid_onnx.variables.needs import NOT_NEGATIVE
 
 
 @dataclass(frozen=True, eq=False)
@@ -40,7 +41,7 @@ class RankTable(Composite):
 
 
 def _table(operator: Operator, scope: Scope) -> RankTable:
-    (table,) = scope.bindings(operator, "RankTable")
+    table = scope.binding(operator, "RankTable")
     if not isinstance(table, RankTable):
         raise UnsupportedError("its input 'RankTable' is not a rank table")
     return table
@@ -50,7 +51,7 @@ def _first(scope: Scope, x: Value, count: Size) -> Value:
     return scope.assume(scope.slice(x, [0], [0], [count]), [count, *[None] * (x.rank - 1)])
 
 
-@register("lod_rank_table")
+@register("lod_rank_table", needs={"level": NOT_NEGATIVE})
 def lod_rank_table_op(operator: Operator, scope: Scope) -> RankTable:
     lod = sequence_input(operator, scope, nested=True)[1][: operator.attr("level") + 1]
     lengths, order = ranked(scope, lengths_of(scope, lod[-1]))
@@ -69,6 +70,8 @@ def max_sequence_len_op(operator: Operator, scope: Scope) -> Value:
 def lod_tensor_to_array_op(operator: Operator, scope: Scope) -> TensorArray:
     (x, lod), table = sequence_input(operator, scope, nested=True), _table(operator, scope)
     depth = len(table.lod)
+    if depth > len(lod):
+        raise UnsupportedError("its input has fewer levels of offsets (LoD) than its rank table")
     starts = scope.Gather(lod[depth - 1], table.order)
 
     def step(index: Value) -> Ragged:

@@ -17,7 +17,7 @@ from fluid_onnx.variables.bindings import Ragged
 
 def array_input(operator: Operator, scope: Scope, slot: str = "X") -> TensorArray:
     scope.slots_read.add((operator, slot))
-    found = held(scope, operator.inputs[slot][0])
+    found = held(scope, operator.inputs[slot][0]) if slot in operator.inputs else None
     if not isinstance(found, TensorArray):
         raise UnsupportedError(f"its input '{slot}' is not a tensor array")
     return found
@@ -69,7 +69,7 @@ def lod_array_length_op(operator: Operator, scope: Scope) -> Value:
 
 @register("write_to_array")
 def write_to_array_op(operator: Operator, scope: Scope) -> TensorArray:
-    array = settled(held(scope, operator.outputs["Out"][0]))
+    array = settled(held(scope, operator.output_slot("Out")[0]))
     array = array if isinstance(array, TensorArray) else EMPTY
     return array.written(scope, _index(operator, scope, array), item_input(operator, scope))
 
@@ -102,16 +102,14 @@ def array_pop_op(operator: Operator, scope: Scope) -> dict[str, Any]:
 @register("slice_array_dense")
 def slice_array_dense_op(operator: Operator, scope: Scope) -> Ragged | OneOf:
     array = array_input(operator, scope, "Input")
-    return _read(operator, scope, array, _from_front(scope, array, scope.size_list(operator, "starts", "Starts")[0]))
+    return _read(operator, scope, array, _from_front(scope, array, scope.size(operator, "starts", "Starts")))
 
 
 @register("slice_array")
 def slice_array_op(operator: Operator, scope: Scope) -> TensorArray | Ragged | OneOf:
     array = array_input(operator, scope, "Input")
     start, end = (
-        _from_front(
-            scope, array, scope.size_list(operator, name.lower(), name, f"{name}AnyTensor", f"{name}TensorList")[0]
-        )
+        _from_front(scope, array, scope.size(operator, name.lower(), name, f"{name}AnyTensor", f"{name}TensorList"))
         for name in ("Starts", "Ends")
     )
     operator.attrs_read.update(("axes", "decrease_axis"))  # the kind of the result says it all

@@ -16,6 +16,7 @@ from fluid_onnx.makers.control.forms import as_item, narrowed
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 from fluid_onnx.variables.attempts import LoopMemory
 from fluid_onnx.variables.bindings import Binding, Missing, Ragged
+from fluid_onnx.variables.needs import require_length
 
 
 @dataclass
@@ -109,7 +110,7 @@ def _run_while(
     """`results` name the next condition and then the next arguments. Return the last arguments."""
     (block,), outer = operator.blocks, changed_outside(operator, scope)
     values = [settled(held(scope, name)) for name in arguments + outer]
-    if not condition.is_const or condition.load().item():
+    if not condition.is_const or condition.number():
         values = _settle(operator, scope, condition, values, block.arguments + outer, results + outer)
     rebind(operator, scope, outer, values[len(arguments) :])
     return values[: len(arguments)]
@@ -167,8 +168,10 @@ def pir_while_op(operator: Operator, scope: Scope) -> dict[str, list[Binding]]:
 @register("recurrent", ignores=BOOKKEEPING)
 def recurrent_op(operator: Operator, scope: Scope) -> dict[str, list[Ragged]]:
     """In the block, the name of an input or an output means one step of it."""
-    inputs, first = scope.input_list(operator, "inputs"), scope.input_list(operator, "initial_states")
-    olds, news, outputs = operator.attr("ex_states", []), operator.attr("states", []), operator.outputs["outputs"]
+    inputs, first = scope.some_inputs(operator, "inputs"), scope.input_list(operator, "initial_states")
+    olds, news, outputs = operator.attr("ex_states", []), operator.attr("states", []), operator.output_slot("outputs")
+    require_length("ex_states", olds, len(first))
+    require_length("states", news, len(first))
     count, reverse = scope.dim(inputs[0], 0), operator.attr("reverse")
 
     def step(index: Value, states: list[Value]) -> Step:
@@ -184,4 +187,4 @@ def recurrent_op(operator: Operator, scope: Scope) -> dict[str, list[Ragged]]:
 
 @register("rnn_memory_helper", ignores={"dtype"})
 def rnn_memory_helper_op(operator: Operator, scope: Scope) -> Binding:
-    return scope.bindings(operator, "X")[0]
+    return scope.binding(operator, "X")

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fluid_onnx.errors import OpsetError
 from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.element_types import INT64, DType
+from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.graph.protos import type_number
 from fluid_onnx.graph.values import Node, Shape
 from fluid_onnx.makers.control.forms import Form
@@ -160,7 +161,7 @@ class Store(Stretch):
         fixed = (None,) if column else self.held.shape
         shape = None if fixed is None else list(fixed)
         if shape is not None:
-            axis %= len(shape) + stack
+            axis = normal_axis(axis, len(shape) + stack)
             shape[axis : axis + (not stack)] = [None]
         return _tensor(scope, "ConcatFromSequence", [self.sequences[column]], shape, axis=axis, new_axis=int(stack))
 

@@ -12,6 +12,7 @@ from fluid_onnx.makers.detection import geometry
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Ragged
+from fluid_onnx.variables.needs import HAS_AXES, IMAGES, MATRIX, NOT_NEGATIVE, POSITIVE
 
 
 @register("box_coder")
@@ -35,7 +36,7 @@ def box_coder_op(operator: Operator, scope: Scope) -> Ragged:
     return Ragged(geometry.decoded(scope, priors, shift, growth, pixel), lod)
 
 
-@register("box_decoder_and_assign")
+@register("box_decoder_and_assign", needs={"BoxScore": MATRIX})
 def box_decoder_and_assign_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     """Decode a box for each class, and pick that of the best class other than the background."""
     priors, variances, codes, scores = scope.inputs(operator, "PriorBox", "PriorBoxVar", "TargetBox", "BoxScore")
@@ -59,7 +60,7 @@ def original_sizes(scope: Scope, info: Value) -> Value:
     return scope.Floor(sizes / scales + 0.5)
 
 
-@register("box_clip")
+@register("box_clip", needs={"Input": HAS_AXES})
 def box_clip_op(operator: Operator, scope: Scope) -> Ragged:
     boxes, lod = seq.sequence_input(operator, scope, "Input")
     sizes = original_sizes(scope, scope.input(operator, "ImInfo"))
@@ -86,16 +87,18 @@ def _columns_and_rows(scope: Scope, x: Value) -> Value:
     return columns * across + scope.unsqueeze(rows, [1]) * down
 
 
-@register("polygon_box_transform")
+@register("polygon_box_transform", needs={"Input": IMAGES})
 def polygon_box_transform_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "Input")
     pairs = scope.reshape(x, [-1, 2, *scope.dims(x)[2:]])
     return scope.reshape(_columns_and_rows(scope, x) * 4 - pairs, scope.dims(x))
 
 
-@register("yolo_box")
+@register("yolo_box", needs={"X": IMAGES, "class_num": NOT_NEGATIVE, "downsample_ratio": POSITIVE})
 def yolo_box_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     x, image_sizes = scope.inputs(operator, "X", "ImgSize")
+    if len(operator.attr("anchors")) % 2:
+        raise UnsupportedError("its anchors are not pairs of a width and a height")
     anchors, classes = np.reshape(operator.attr("anchors"), (-1, 1, 2)), operator.attr("class_num")
     (batch, _, height, width), count = scope.dims(x), len(anchors)
     area, stretch, share = scope.product([height, width]), operator.attr("scale_x_y"), operator.attr("iou_aware_factor")

@@ -7,14 +7,30 @@ import numpy as np
 from fluid_onnx.graph.element_types import INT64
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import IMAGES, POSITIVE, POSITIVE_PAIR, Numbers
 
 POWERS_OF_TWO = 2 ** np.arange(31)
 
 
-@register("deformable_conv", "deformable_conv_v1", ignores={"im2col_step"})
+@register(
+    "deformable_conv",
+    "deformable_conv_v1",
+    ignores={"im2col_step"},
+    needs={
+        "Input": IMAGES,
+        "Offset": IMAGES,
+        "Filter": IMAGES,
+        "strides": POSITIVE_PAIR,
+        "dilations": POSITIVE_PAIR,
+        "paddings": Numbers(least_count=2),
+        "deformable_groups": POSITIVE,
+    },
+)
 def deformable_conv_op(operator: Operator, scope: Scope) -> Value:
     x, shifts, weights = scope.inputs(operator, "Input", "Offset", "Filter")
     mask, parts = scope.optional(operator, "Mask"), operator.attr("deformable_groups")
+    if weights.size == 0:
+        raise UnsupportedError("its kernel is empty")
     if weights.size is None:
         raise UnsupportedError("the size of its kernel is not fixed. Fix it with --input_shape")
     filters, per_group, *kernel = (int(size) for size in weights.dims)

@@ -23,6 +23,7 @@ from fluid_onnx.makers.detection.suppression import Candidates, survivors
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Ragged
+from fluid_onnx.variables.needs import MATRICES, Elements, Tensors, require_length
 
 UPRIGHT_ONLY = "polygon (rotated) boxes are refused"
 BLOCK = 96  # boxes that matrix_nms compares at a time with the better ones of their class
@@ -41,7 +42,13 @@ def nms_op(operator: Operator, scope: Scope) -> Value:
     return scope.Gather(found, 2, axis=1)
 
 
-@register("multiclass_nms", "multiclass_nms2", "multiclass_nms3", limits=UPRIGHT_ONLY)
+@register(
+    "multiclass_nms",
+    "multiclass_nms2",
+    "multiclass_nms3",
+    limits=UPRIGHT_ONLY,
+    needs={"BBoxes": Tensors(rank=3), "Scores": MATRICES},
+)
 def multiclass_nms_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     boxes, scores = scope.inputs(operator, "BBoxes", "Scores")
     geometry.require_upright(boxes)
@@ -135,10 +142,13 @@ def _index(scope: Scope, rows: Value) -> Value:
     return seq.column(scope, scope.cast(rows, INT32))
 
 
-@register("retinanet_detection_output")
+@register("retinanet_detection_output", needs={"Scores": Tensors(rank=3)})
 def retinanet_detection_output_op(operator: Operator, scope: Scope) -> Ragged:
     """Decode the best (anchor, class) pairs of each level of a pyramid, and suppress among all of them."""
-    levels = list(zip(*(scope.input_list(operator, slot) for slot in ("BBoxes", "Scores", "Anchors")), strict=True))
+    all_codes, all_scores, all_anchors = (scope.some_inputs(operator, slot) for slot in ("BBoxes", "Scores", "Anchors"))
+    require_length("Scores", all_scores, len(all_codes))
+    require_length("Anchors", all_anchors, len(all_codes))
+    levels = list(zip(all_codes, all_scores, all_anchors, strict=True))
     info, threshold = scope.unsqueeze(scope.input(operator, "ImInfo"), [1]), operator.attr("score_threshold")
     decoded, by_class, classes = [], [], scope.dim(levels[0][1], 2)
     for number, (codes, scores, anchors) in enumerate(levels, 1):
@@ -160,7 +170,11 @@ def retinanet_detection_output_op(operator: Operator, scope: Scope) -> Ragged:
     return with_offsets(scope, rows, counts)
 
 
-@register("matrix_nms", limits=UPRIGHT_ONLY)
+@register(
+    "matrix_nms",
+    limits=UPRIGHT_ONLY,
+    needs={"BBoxes": Tensors(rank=3, holds=Elements.FLOATS), "Scores": Tensors(rank=3)},
+)
 def matrix_nms_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     boxes, scores = scope.inputs(operator, "BBoxes", "Scores")
     geometry.require_upright(boxes)

@@ -8,9 +8,12 @@ from typing import Any
 import numpy as np
 
 from fluid_onnx.graph.element_types import DType
-from fluid_onnx.ops import Operator, Scope, Value, register
+from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import IMAGES, POSITIVE, POSITIVE_PAIR, Numbers, require_length
 
 OUTWARDS = np.array([-0.5, -0.5, 0.5, 0.5])
+SOME_SIZES = Numbers(above=0, least_count=1)
+HIGHEST_DENSITY = 64  # its square is a number of boxes, which are built one by one
 
 
 def cells(scope: Scope, x: Value, dtype: DType) -> Value:
@@ -43,12 +46,17 @@ def _variances(operator: Operator, scope: Scope, boxes: Value) -> Value:
     return scope.expand(scope.constant(operator.attr("variances"), boxes.dtype), scope.dims(boxes))
 
 
-@register("prior_box")
+@register(
+    "prior_box",
+    needs={"Input": IMAGES, "Image": IMAGES, "min_sizes": SOME_SIZES, "max_sizes": POSITIVE, "aspect_ratios": POSITIVE},
+)
 def prior_box_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     ratios, flip, largest = [1.0], operator.attr("flip"), operator.attr("max_sizes")
     for ratio in operator.attr("aspect_ratios"):
         if all(abs(ratio - known) >= 1e-6 for known in ratios):
             ratios += [ratio, 1 / ratio] if flip else [ratio]
+    if 0 < len(largest) < len(operator.attr("min_sizes")):
+        raise UnsupportedError("it has fewer max_sizes than min_sizes")
     sizes, place = [], 1 if operator.attr("min_max_aspect_ratios_order") else len(ratios)
     for number, size in enumerate(operator.attr("min_sizes")):
         shapes = [(size * math.sqrt(ratio), size / math.sqrt(ratio)) for ratio in ratios]
@@ -62,9 +70,19 @@ def prior_box_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     return {"Boxes": boxes, "Variances": _variances(operator, scope, boxes)}
 
 
-@register("density_prior_box")
+@register(
+    "density_prior_box",
+    needs={
+        "Input": IMAGES,
+        "Image": IMAGES,
+        "fixed_sizes": SOME_SIZES,
+        "fixed_ratios": SOME_SIZES,
+        "densities": Numbers(above=0, most=HIGHEST_DENSITY),
+    },
+)
 def density_prior_box_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     sizes, densities, spots = [], [], []
+    require_length("densities", operator.attr("densities"), len(operator.attr("fixed_sizes")))
     for size, density in zip(operator.attr("fixed_sizes"), operator.attr("densities"), strict=True):
         for ratio in operator.attr("fixed_ratios"):
             sizes += [(size * math.sqrt(ratio), size / math.sqrt(ratio))] * density**2
@@ -82,7 +100,10 @@ def density_prior_box_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     return {"Boxes": boxes, "Variances": _variances(operator, scope, boxes)}
 
 
-@register("anchor_generator")
+@register(
+    "anchor_generator",
+    needs={"Input": IMAGES, "stride": POSITIVE_PAIR, "aspect_ratios": SOME_SIZES, "anchor_sizes": SOME_SIZES},
+)
 def anchor_generator_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     x, (across, down), sizes = scope.input(operator, "Input"), operator.attr("stride"), []
     for ratio in operator.attr("aspect_ratios"):

@@ -13,10 +13,12 @@ from fluid_onnx.makers.detection import geometry
 from fluid_onnx.makers.detection.batches import count_by_image, image_offsets, order_of, top, with_offsets
 from fluid_onnx.makers.detection.suppression import Candidates, survivors
 from fluid_onnx.makers.sequence import offsets as seq
-from fluid_onnx.ops import Operator, Scope, Value, register
+from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Ragged
+from fluid_onnx.variables.needs import Numbers
 
 MOST_GROWTH = math.log(1000 / 16)
+_LEVEL = Numbers(least=-64, most=64)  # of a pyramid: each halves the image
 
 
 @register(
@@ -73,10 +75,12 @@ def _best_boxes(operator: Operator, scope: Scope, pixel: int) -> tuple[Value, Va
     return geometry.decoded(scope, anchors, shift, scope.Min(growth, MOST_GROWTH), pixel), scores
 
 
-@register("distribute_fpn_proposals")
+@register("distribute_fpn_proposals", needs={"min_level": _LEVEL, "max_level": _LEVEL, "refer_level": _LEVEL})
 def distribute_fpn_proposals_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     regions, offsets = scope.input(operator, "FpnRois"), image_offsets(operator, scope, "FpnRois")
     lowest, highest, usual = (operator.attr(name) for name in ("min_level", "max_level", "refer_level"))
+    if lowest > highest:
+        raise UnsupportedError(f"its min_level, {lowest}, is above its max_level, {highest}")
     areas = geometry.area(scope, geometry.edges(scope, regions), int(operator.attr("pixel_offset")))
     sizes = scope.Sqrt(areas) / operator.attr("refer_scale") + 1e-6
     # Comparing with powers of two is exact, where a logarithm might fall just short of a whole number.
@@ -99,13 +103,15 @@ def distribute_fpn_proposals_op(operator: Operator, scope: Scope) -> dict[str, A
 
 @register("collect_fpn_proposals")
 def collect_fpn_proposals_op(operator: Operator, scope: Scope) -> dict[str, Any]:
-    regions, scores = (scope.input_list(operator, slot) for slot in ("MultiLevelRois", "MultiLevelScores"))
+    regions, scores = (scope.some_inputs(operator, slot) for slot in ("MultiLevelRois", "MultiLevelScores"))
     given = scope.input_list(operator, "MultiLevelRoIsNum")
     if given:
         offsets = [seq.offsets_of(scope, counts) for counts in given]
     else:
         levels = scope.bindings(operator, "MultiLevelScores")
         offsets = [level.lod[-1] for level in levels if isinstance(level, Ragged)]
+    if len(offsets) != len(regions):
+        raise UnsupportedError(f"it has {len(regions)} levels of regions, but offsets or counts for {len(offsets)}")
     owners = [seq.owners_of(scope, each, scope.dim(rows, 0)) for each, rows in zip(offsets, regions, strict=True)]
     images, joined = scope.concat(owners, 0), seq.flat(scope, scope.concat(scores, 0))
     backwards = top(scope, scope.flip(joined, [0]), operator.attr("post_nms_topN"))[1]  # of equals, the last wins

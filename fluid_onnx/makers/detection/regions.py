@@ -16,6 +16,10 @@ from fluid_onnx.makers.detection.batches import image_offsets
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Operator, Scope, Value, register
 from fluid_onnx.variables.bindings import Ragged
+from fluid_onnx.variables.needs import IMAGES, MATRIX, Need, Numbers
+
+_BINS = Numbers(above=0, most=2**10)  # along one axis: the conversion lists them
+_NEEDS: dict[str, Need] = {"X": IMAGES, "ROIs": MATRIX, "pooled_height": _BINS, "pooled_width": _BINS}
 
 
 class _Span(NamedTuple):
@@ -35,7 +39,7 @@ def _arguments(operator: Operator, scope: Scope) -> tuple[Value, Value, Value, i
     return x, regions, images, height, width, scale
 
 
-@register("roi_align")
+@register("roi_align", needs=_NEEDS)
 def roi_align_op(operator: Operator, scope: Scope) -> Ragged:
     x, regions, images, height, width, scale = _arguments(operator, scope)
     samples, is_aligned = max(operator.attr("sampling_ratio"), 0), operator.attr("aligned")
@@ -50,7 +54,7 @@ def roi_align_op(operator: Operator, scope: Scope) -> Ragged:
     return Ragged(scope.assume(pooled, [regions.dims[0], x.dims[1], height, width]), ())
 
 
-@register("roi_pool", limits="the output Argmax is refused")
+@register("roi_pool", limits="the output Argmax is refused", needs=_NEEDS)
 def roi_pool_op(operator: Operator, scope: Scope) -> Ragged:
     x, regions, images, height, width, scale = _arguments(operator, scope)
     if _has_kernel(scope, x):
@@ -122,7 +126,7 @@ def _largest(scope: Scope, window: Value, span: _Span, bins: int) -> Value:
     return scope.Where(scope.unsqueeze(ends > starts, [2]), scope.reduce("ReduceMax", pixels, [1]), 0)
 
 
-@register("psroi_pool")
+@register("psroi_pool", needs=_NEEDS)
 def psroi_pool_op(operator: Operator, scope: Scope) -> Ragged:
     """Each bin averages channels of its own. The sums come from a table of running totals."""
     x, regions, images, height, width, scale = _arguments(operator, scope)

@@ -8,8 +8,10 @@ from fluid_onnx.graph.element_types import INT64, is_signed_integer
 from fluid_onnx.makers.common import register_each
 from fluid_onnx.makers.math.elementwise import operands
 from fluid_onnx.ops import Maker, Offsets, Operator, Scope, Value, register
+from fluid_onnx.variables.needs import Elements, Tensors
 
 BITWISE_OPSET = 18
+_WHOLE = Tensors(holds=Elements.WHOLE)
 
 
 def _bits(scope: Scope, x: Value) -> Value:
@@ -39,11 +41,12 @@ register_each(
     {"bitwise_and": "And", "bitwise_or": "Or", "bitwise_xor": "Xor"},
     _bitwise,
     limits="slow on integers before opset 18",
+    needs={"X": _WHOLE, "Y": _WHOLE},
     offsets=Offsets.ALWAYS,
 )
 
 
-@register("bitwise_not")
+@register("bitwise_not", needs={"X": _WHOLE})
 def bitwise_not_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
     return ~x if x.dtype == bool else ~np.zeros((), x.dtype) - x

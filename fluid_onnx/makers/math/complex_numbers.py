@@ -17,6 +17,7 @@ from fluid_onnx.makers.math.reductions import nansum_op
 from fluid_onnx.makers.tensor.repeating import broadcast_sizes
 from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Composite
+from fluid_onnx.variables.needs import FLOATS
 
 
 @dataclass(frozen=True)
@@ -99,7 +100,7 @@ def part_type(dtype: DType) -> DType:
 
 def complex_input(operator: Operator, scope: Scope, slot: str = "X") -> Complex:
     """An input as a complex tensor, even if it is real."""
-    (found,) = scope.bindings(operator, slot)
+    found = scope.binding(operator, slot)
     return found if isinstance(found, Complex) else Complex.of_real(scope.input(operator, slot))
 
 
@@ -135,6 +136,8 @@ def _product(maker: Maker, operator: Operator, scope: Scope) -> Complex:
     if len(inputs) == 1:
         ((name, z),) = inputs
         return z.map(lambda part: _run_with(maker, operator, scope, {name: part}))
+    if len(operator.input_names()) != 2:
+        raise UnsupportedError("it multiplies more than two tensors, of which several are complex")
     (_, x), (_, y) = inputs
     # The two may be one variable, so each gets a name of its own.
     names, saved = iter(("first factor", "second factor")), operator.inputs
@@ -181,7 +184,8 @@ def _reciprocal(operator: Operator, scope: Scope) -> Complex:
 
 
 def _nansum(operator: Operator, scope: Scope) -> Complex:
-    (name,), z = operator.inputs["X"], complex_input(operator, scope)
+    z = complex_input(operator, scope)
+    (name,) = operator.inputs["X"]
     missing = scope.IsNaN(z.real) | scope.IsNaN(z.imag)
     return z.map(lambda part: _run_with(nansum_op, operator, scope, {name: scope.Where(missing, 0, part)}))
 
@@ -226,13 +230,13 @@ _DATA_SLOTS = ("X", "Y", "Input", "ValueTensor")
 _FILLERS = ("value", "pad_value")
 
 
-@register("complex")
+@register("complex", needs={"X": FLOATS, "Y": FLOATS})
 def complex_op(operator: Operator, scope: Scope) -> Complex:
     parts = scope.inputs(operator, "X", "Y")
     return Complex(*(scope.expand(part, broadcast_sizes(scope, parts)) for part in parts))
 
 
-@register("as_complex")
+@register("as_complex", needs={"X": FLOATS})
 def as_complex_op(operator: Operator, scope: Scope) -> Complex:
     return from_pairs(scope, scope.input(operator, "X"))
 
@@ -259,13 +263,13 @@ def imag_op(operator: Operator, scope: Scope) -> Value:
 
 @register("conj")
 def conj_op(operator: Operator, scope: Scope) -> Complex | Value:
-    (z,) = scope.bindings(operator, "X")
+    z = scope.binding(operator, "X")
     return z.conjugate() if isinstance(z, Complex) else scope.input(operator, "X")
 
 
 @register("angle")
 def angle_op(operator: Operator, scope: Scope) -> Value:
-    (z,) = scope.bindings(operator, "X")
+    z = scope.binding(operator, "X")
     if isinstance(z, Complex):
         return angle_of(scope, z.imag, z.real)
     x = scope.input(operator, "X")

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fluid_onnx.makers.math.elementwise import promoted
 from fluid_onnx.ops import Offsets, Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import Tensors
 
 UNSET_AXIS = 9  # stands for the first axis that has the size 3 in the run
 
@@ -36,6 +37,7 @@ def _possible_axes(x: Value, y: Value) -> list[int]:
 @register("cross", offsets=Offsets.ALWAYS)
 def cross_op(operator: Operator, scope: Scope) -> Value:
     x, y = promoted(scope, *scope.inputs(operator, "X", "Y"))
+    Tensors(rank=x.rank).check("Y", y)
     axis = operator.attr("dim")
     axes = _possible_axes(x, y) if axis == UNSET_AXIS else [axis]
     if not axes:

@@ -11,20 +11,21 @@ from fluid_onnx.graph.opsets import TO_END, normal_axis
 from fluid_onnx.makers.common import register_each
 from fluid_onnx.makers.iteration import by_powers_of_two
 from fluid_onnx.ops import Maker, Offsets, Operator, Scope, Size, Value, register
+from fluid_onnx.variables.needs import FLOATS
 
 Combine = Callable[[Value, Value], Value]
 
 
 def _line(operator: Operator, scope: Scope, axis_name: str = "axis") -> tuple[Value, int]:
     """The input, with an axis to run along even if it is flattened or of rank 0, and that axis."""
-    x, axis = scope.input(operator, "x" if "x" in operator.inputs else "X"), scope.fixed(operator, axis_name)
+    x, axis = scope.input(operator, "x" if "x" in operator.inputs else "X"), scope.fixed_axis(operator, axis_name)
     if operator.attr("flatten", False) or x.rank == 0:
         return scope.reshape(x, [-1]), 0
     return x, normal_axis(axis, x.rank)
 
 
 def _shaped(operator: Operator, scope: Scope, result: Value) -> Value:
-    is_scalar = scope.declared(operator, next(iter(operator.outputs))).shape == ()
+    is_scalar = scope.declared(operator, next(iter(operator.outputs), "Out")).shape == ()
     return scope.scalar(result) if is_scalar else result
 
 
@@ -66,7 +67,7 @@ def cumprod_op(operator: Operator, scope: Scope) -> Value:
     return _running(operator, scope, *_line(operator, scope, "dim"), scope.Mul, 1)
 
 
-@register("logcumsumexp")
+@register("logcumsumexp", needs={"X": FLOATS})
 def logcumsumexp_op(operator: Operator, scope: Scope) -> Value:
     def add_logarithms(x: Value, y: Value) -> Value:
         return scope.Max(x, y) + scope.Log(scope.Exp(-scope.Abs(x - y)) + 1)

@@ -23,12 +23,19 @@ def _spelt_out(term: str, rank: int) -> Labels:
 
 def _parse(equation: str, operands: list[Value]) -> tuple[list[Labels], Labels]:
     left, arrow, right = equation.replace(" ", "").partition("->")
+    if len(left.split(",")) != len(operands):
+        raise UnsupportedError(f"its equation '{equation}' does not have {len(operands)} operands")
     terms = [_spelt_out(term, operand.rank) for term, operand in zip(left.split(","), operands, strict=True)]
     counts = Counter(label for term in terms for label in term)
     if not arrow:
         right = "..." + "".join(sorted(label for label in counts if isinstance(label, str) and counts[label] == 1))
     unnamed = sum(isinstance(label, int) for label in counts) if "..." in right else 0
-    return terms, _spelt_out(right, len(right.replace("...", "")) + unnamed)
+    output = _spelt_out(right, len(right.replace("...", "")) + unnamed)
+    if any(len(term) != operand.rank for term, operand in zip(terms, operands, strict=True)):
+        raise UnsupportedError(f"its equation '{equation}' does not fit the ranks of its operands")
+    if len(set(output)) < len(output) or not set(output) <= set(counts):
+        raise UnsupportedError(f"the result of its equation '{equation}' has a label that is repeated or new")
+    return terms, output
 
 
 def _arranged(scope: Scope, x: Value, term: Labels, order: Labels) -> Value:
@@ -100,7 +107,7 @@ def _of_nothing(scope: Scope, operands: list[Value], terms: list[Labels], output
 
 @register("einsum", limits="a label repeated within an operand needs opset 12")
 def einsum_op(operator: Operator, scope: Scope) -> Value:
-    operands = scope.input_list(operator, "Operands")
+    operands = scope.some_inputs(operator, "Operands")
     terms, output = _parse(operator.attr("equation"), operands)
     if any(operand.size == 0 for operand in operands):
         return as_scalar_of_release(operator, scope, _of_nothing(scope, operands, terms, output))

@@ -17,6 +17,7 @@ from fluid_onnx.graph.wide import integer_forms as wide_integers
 from fluid_onnx.makers.common import register_each
 from fluid_onnx.makers.guarantees import is_never_negative
 from fluid_onnx.ops import Maker, Offsets, Operator, Scope, Value, register
+from fluid_onnx.variables.needs import FLOATS, NUMERIC
 
 T = TypeVar("T")
 
@@ -205,26 +206,11 @@ register_each(
         "elementwise_fmin": lambda scope, x, y: _skipping_nan(scope, x, y, x > y),
         "elementwise_heaviside": _heaviside,
         "minus": lambda scope, x, y: x - y,
-        "trunc_divide": _truncate_divide,
-        "copysign": _copy_sign,
     },
     binary,
-    offsets={
-        "elementwise_add": Offsets.ALWAYS,
-        "elementwise_sub": Offsets.ALWAYS,
-        "elementwise_mul": Offsets.ALWAYS,
-        "elementwise_div": Offsets.ALWAYS,
-        "elementwise_floordiv": Offsets.ALWAYS,
-        "elementwise_mod": Offsets.ALWAYS,
-        "elementwise_pow": Offsets.ALWAYS,
-        "elementwise_max": Offsets.ALWAYS,
-        "elementwise_min": Offsets.ALWAYS,
-        "elementwise_fmax": Offsets.ALWAYS,
-        "elementwise_fmin": Offsets.ALWAYS,
-        "elementwise_heaviside": Offsets.ALWAYS,
-        "minus": Offsets.ALWAYS,
-    },
+    offsets=Offsets.ALWAYS,
 )
+register_each({"trunc_divide": _truncate_divide, "copysign": _copy_sign}, binary)
 
 
 @register("atan2")
@@ -243,14 +229,14 @@ def scale_op(operator: Operator, scope: Scope) -> Value:
     return before_expanding(scope, lambda x: x * factor + bias if is_bias_last else (x + bias) * factor, x)
 
 
-@register("pow")
+@register("pow", needs={"X": NUMERIC})
 def pow_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
     exponent = scope.cast(scope.number(operator, "factor", "FactorTensor"), x.dtype)
     return _float_power(scope, x, exponent) if is_float(x.dtype) else _wrapping_power(scope, x, exponent)
 
 
-@register("clip")
+@register("clip", needs={"X": NUMERIC})
 def clip_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
 
@@ -272,12 +258,12 @@ def lerp_op(operator: Operator, scope: Scope) -> Value:
 
 @register("sum", offsets=Offsets.ALWAYS)
 def sum_op(operator: Operator, scope: Scope) -> Value:
-    terms = scope.input_list(operator, "X")
+    terms = scope.some_inputs(operator, "X")
     first, *rest = [term for term in terms if term.size != 0] or terms[:1]
     return sum(rest, first)
 
 
-@register("nextafter")
+@register("nextafter", needs={"x": FLOATS})
 def nextafter_op(operator: Operator, scope: Scope) -> Value:
     x, y = promoted(scope, *scope.inputs(operator, "x", "y"))
     limits = np.finfo(x.dtype)

@@ -9,9 +9,10 @@ from fluid_onnx.makers.math.elementwise import is_negative
 from fluid_onnx.makers.math.linalg import WRITTEN_OUT, line_of, pivot_row, row_numbers, substitute, transposed
 from fluid_onnx.makers.tensor.diagonals import identity
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import MATRICES
 
 
-@register("lu", ignores={"pivots"})  # the CPU always pivots
+@register("lu", ignores={"pivots"}, needs={"X": MATRICES})  # the CPU always pivots
 def lu_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     x = scope.input(operator, "X")
     *batch, height, width = scope.dims(x)
@@ -55,7 +56,7 @@ def _permutation(scope: Scope, x: Value, swaps: Value) -> Value:
     return scope.cast(scope.Equal(places, transposed(scope, rows)), x.dtype)
 
 
-@register("lu_unpack")
+@register("lu_unpack", needs={"X": MATRICES})
 def lu_unpack_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     x, swaps = scope.inputs(operator, "X", "Pivots")
     *_, height, width = scope.dims(x)
@@ -82,7 +83,7 @@ def lu_solve_op(operator: Operator, scope: Scope) -> Value:
     return scope.MatMul(permutation, substitute(scope, factors, b, upper=True, has_unit_diagonal=True))
 
 
-@register("qr")
+@register("qr", needs={"X": MATRICES})
 def qr_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     x, mode = scope.input(operator, "X"), operator.attr("mode")
     if mode not in ("reduced", "complete", "r"):

@@ -17,6 +17,7 @@ from fluid_onnx.makers.tensor.diagonals import identity
 from fluid_onnx.makers.tensor.repeating import broadcast_sizes
 from fluid_onnx.makers.tensor.sorting import top
 from fluid_onnx.ops import Offsets, Operator, Scope, Size, Value, register
+from fluid_onnx.variables.needs import HAS_AXES, MATRICES, Elements, Tensors
 
 WRITTEN_OUT = 4  # rows; a larger matrix gets a Loop
 JACOBI_SWEEPS = 16
@@ -97,7 +98,7 @@ def inverse_op(operator: Operator, scope: Scope) -> Value:
     return _solve(scope, x, identity_like(scope, x))
 
 
-@register("solve")
+@register("solve", needs={"X": MATRICES, "Y": HAS_AXES})
 def solve_op(operator: Operator, scope: Scope) -> Value:
     """Paddle takes Y for vectors if it has one axis, or the shape of X without its last axis. Else for matrices."""
     a, b = scope.inputs(operator, "X", "Y")
@@ -160,14 +161,14 @@ def _pivots(operator: Operator, scope: Scope, slot: str) -> Value:
     return _eliminate(scope, scope.input(operator, slot), skips_zeros=True)[1]
 
 
-@register("determinant")
+@register("determinant", needs={"Input": MATRICES})
 def determinant_op(operator: Operator, scope: Scope) -> Value:
     return as_scalar_of_release(
         operator, scope, scope.reduce("ReduceProd", _pivots(operator, scope, "Input"), [-2, -1])
     )
 
 
-@register("slogdeterminant", "slogdet_v2")
+@register("slogdeterminant", "slogdet_v2", needs={"X": MATRICES, "Input": MATRICES})
 def slogdeterminant_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     pivots = _pivots(operator, scope, "X" if operator.type == "slogdet_v2" else "Input")
     signs = scope.cast(pivots > 0, pivots.dtype) - scope.cast(pivots < 0, pivots.dtype)  # 0 for NaN
@@ -210,7 +211,13 @@ def _singular_values(scope: Scope, x: Value) -> Value:
     return top(scope, lengths, -1, scope.minimum(height, width), largest=True)[0]
 
 
-@register("svd", "svdvals", ignores={"full_matrices"}, limits="gives no singular vectors, whose signs are arbitrary")
+@register(
+    "svd",
+    "svdvals",
+    ignores={"full_matrices"},
+    limits="gives no singular vectors, whose signs are arbitrary",
+    needs={"X": MATRICES},
+)
 def svd_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     x = scope.input(operator, "X")
     return {"S": scope.cast(_singular_values(scope, scope.cast(x, FLOAT64)), x.dtype)}
@@ -226,13 +233,13 @@ def _eigenvalues(scope: Scope, x: Value, *, upper: bool) -> Value:
     return scope.flip(shifted, [-1]) - scope.squeeze(shift, [-1])
 
 
-@register("eigvalsh", "eigh", limits="gives no eigenvectors, whose signs are arbitrary")
+@register("eigvalsh", "eigh", limits="gives no eigenvectors, whose signs are arbitrary", needs={"X": MATRICES})
 def eigvalsh_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     x, upper = scope.input(operator, "X"), operator.attr("UPLO") == "U"
     return {"Eigenvalues": scope.cast(_eigenvalues(scope, scope.cast(x, FLOAT64), upper=upper), x.dtype)}
 
 
-@register("matrix_rank")
+@register("matrix_rank", needs={"X": Tensors(least_rank=2, holds=Elements.FLOATS)})
 def matrix_rank_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
     wide = scope.cast(x, FLOAT64)

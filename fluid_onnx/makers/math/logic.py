@@ -8,9 +8,10 @@ from collections.abc import Callable
 import numpy as np
 
 from fluid import releases
+from fluid_onnx.errors import ModelError
 from fluid_onnx.graph.element_types import BOOL, FLOAT16, INT32, is_float
 from fluid_onnx.graph.values import SMALL
-from fluid_onnx.makers.common import as_scalar_of_release, register_each
+from fluid_onnx.makers.common import as_scalar_of_release, is_number, register_each
 from fluid_onnx.makers.math.elementwise import before_expanding, binary, promoted
 from fluid_onnx.ops import Maker, Offsets, Operator, Scope, Value, register
 
@@ -118,13 +119,17 @@ register_each(
 )
 
 
+def _tolerance(operator: Operator, scope: Scope, name: str) -> Value:
+    found = scope.number(operator, name, name.title())
+    if isinstance(found, str) and not is_number(found):
+        raise ModelError(f"its attribute '{name}' is {found!r:.60}, which is not a number")
+    return scope.cast(found if isinstance(found, Value) else float(found), "float64")
+
+
 @register("isclose")
 def isclose_op(operator: Operator, scope: Scope) -> Value:
     x, y = (scope.cast(value, "float64") for value in scope.inputs(operator, "Input", "Other"))
-    relative, absolute = (
-        scope.cast(found if isinstance(found, Value) else float(found), "float64")
-        for found in (scope.number(operator, "rtol", "Rtol"), scope.number(operator, "atol", "Atol"))
-    )
+    relative, absolute = _tolerance(operator, scope, "rtol"), _tolerance(operator, scope, "atol")
     close = scope.Equal(x, y) | (scope.Abs(x - y) <= absolute + relative * scope.Abs(y))
     return close | (scope.IsNaN(x) & scope.IsNaN(y)) if operator.attr("equal_nan") else close
 

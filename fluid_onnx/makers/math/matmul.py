@@ -7,6 +7,7 @@ from functools import cache, reduce
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.math.reductions import total
 from fluid_onnx.ops import Offsets, Operator, Scope, Value, register
+from fluid_onnx.variables.needs import HAS_AXES
 
 
 @register("mul", ignores={"scale_x", "scale_y", "scale_out"}, offsets=Offsets.ALWAYS)
@@ -55,7 +56,7 @@ def mv_op(operator: Operator, scope: Scope) -> Value:
     return scope.MatMul(*scope.inputs(operator, "X", "Vec"))
 
 
-@register("dot", offsets=Offsets.NEVER)
+@register("dot", offsets=Offsets.NEVER, needs={"X": HAS_AXES})
 def dot_op(operator: Operator, scope: Scope) -> Value:
     x, y = scope.inputs(operator, "X", "Y")
     declared = scope.declared(operator, "Out").shape
@@ -73,9 +74,9 @@ def addmm_op(operator: Operator, scope: Scope) -> Value:
     return product + term * beta if beta else product
 
 
-@register("multi_dot")
+@register("multi_dot", needs={"X": HAS_AXES})
 def multi_dot_op(operator: Operator, scope: Scope) -> Value:
-    return as_scalar_of_release(operator, scope, _chain(scope, scope.input_list(operator, "X")))
+    return as_scalar_of_release(operator, scope, _chain(scope, scope.some_inputs(operator, "X")))
 
 
 def _chain(scope: Scope, factors: list[Value]) -> Value:

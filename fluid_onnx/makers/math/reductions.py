@@ -14,6 +14,7 @@ from fluid_onnx.makers.guarantees import is_never_negative, may_be_empty
 from fluid_onnx.makers.math.cumulative import accumulate
 from fluid_onnx.makers.math.logic import all_of, any_of, is_whole
 from fluid_onnx.ops import Maker, Offsets, Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import Tensors
 
 Reduction = Callable[[Scope, Value, list[int], bool], Value]
 
@@ -177,6 +178,7 @@ def var_op(operator: Operator, scope: Scope) -> Value:
 @register("reduce_as")
 def reduce_as_op(operator: Operator, scope: Scope) -> Value:
     x, like = scope.inputs(operator, "X", "Target")
+    Tensors(least_rank=like.rank).check("X", x)
     if x.dtype in (BOOL, INT32) and x.dims != like.dims:  # as in any sum; with nothing to add, Paddle copies
         fixed = [(old, new) for old, new in zip(x.dims, like.dims, strict=False) if {type(old), type(new)} == {int}]
         if x.rank == like.rank and all(old == new for old, new in fixed):
@@ -261,7 +263,7 @@ def _place_of(scope: Scope, extreme: str, x: Value, axis: int, keep: bool) -> Va
 
 def _place_of_extreme(extreme: str) -> Maker:
     def maker(operator: Operator, scope: Scope) -> Value:
-        x, axis, keep = scope.input(operator, "X"), scope.fixed(operator, "axis"), operator.attr("keepdims")
+        x, axis, keep = scope.input(operator, "X"), scope.fixed_axis(operator, "axis"), operator.attr("keepdims")
         if operator.attr("flatten") or x.rank <= 1:
             place = _place_of(scope, extreme, scope.reshape(x, [-1]), 0, False)
             place = scope.reshape(place, [1] * len(scope.declared(operator, "Out").shape or ()))  # releases differ

@@ -9,6 +9,7 @@ from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.makers.common import per_channel
 from fluid_onnx.makers.math.complex_numbers import Complex, complex_input, from_pairs
 from fluid_onnx.ops import Operator, Scope, Size, Value, register
+from fluid_onnx.variables.needs import MATRICES, NOT_EMPTY, POSITIVE
 
 # Up to this length a matrix product is faster than a DFT node on a CPU, and every runtime has one.
 LONGEST_BY_MATRIX = 2048
@@ -71,14 +72,14 @@ def _normalised(operator: Operator, scope: Scope, z: Complex, lengths: list[Size
     return z.map(lambda part: part / (scope.Sqrt(total) if mode == "ortho" else total))
 
 
-@register("fft_c2c", limits=FFT_LIMIT)
+@register("fft_c2c", limits=FFT_LIMIT, needs={"axes": NOT_EMPTY})
 def fft_c2c_op(operator: Operator, scope: Scope) -> Complex:
     z, axes = complex_input(operator, scope), operator.attr("axes")
     spectrum = _transform_whole(scope, z, axes, operator.attr("forward"))
     return _normalised(operator, scope, spectrum, [scope.dim(z.real, axis) for axis in axes])
 
 
-@register("fft_r2c", limits=FFT_LIMIT)
+@register("fft_r2c", limits=FFT_LIMIT, needs={"axes": NOT_EMPTY})
 def fft_r2c_op(operator: Operator, scope: Scope) -> Complex:
     x, (*others, last), forward = scope.input(operator, "X"), operator.attr("axes"), operator.attr("forward")
     length = scope.dim(x, last)
@@ -87,7 +88,7 @@ def fft_r2c_op(operator: Operator, scope: Scope) -> Complex:
     return _normalised(operator, scope, _transform_whole(scope, spectrum, others, forward), lengths)
 
 
-@register("fft_c2r", limits=FFT_LIMIT)
+@register("fft_c2r", limits=FFT_LIMIT, needs={"axes": NOT_EMPTY})
 def fft_c2r_op(operator: Operator, scope: Scope) -> Value:
     z, (*others, last), forward = complex_input(operator, scope), operator.attr("axes"), operator.attr("forward")
     length = operator.attr("last_dim_size") or scope.maximum(scope.dim(z.real, last) - 1, 0) * 2
@@ -104,7 +105,7 @@ def _windows(scope: Scope, size: Size, length: int, step: int) -> Value:
     return scope.unsqueeze(scope.range(0, size - (length - 1), step), [1]) + scope.range(0, length)
 
 
-@register("stft", limits=FFT_LIMIT)
+@register("stft", limits=FFT_LIMIT, needs={"n_fft": POSITIVE, "hop_length": POSITIVE})
 def stft_op(operator: Operator, scope: Scope) -> Complex:
     (x, window), length = scope.inputs(operator, "X", "Window"), operator.attr("n_fft")
     frames = scope.Gather(x, _windows(scope, scope.dim(x, 1), length, operator.attr("hop_length")), axis=1)
@@ -114,7 +115,7 @@ def stft_op(operator: Operator, scope: Scope) -> Complex:
     return spectrum.map(lambda part: scope.transpose(part, [0, 2, 1]))
 
 
-@register("frame")
+@register("frame", needs={"hop_length": POSITIVE})
 def frame_op(operator: Operator, scope: Scope) -> Value:
     x, axis = scope.input(operator, "X"), operator.attr("axis")
     places = _windows(scope, scope.dim(x, axis), operator.attr("frame_length"), operator.attr("hop_length"))
@@ -122,7 +123,7 @@ def frame_op(operator: Operator, scope: Scope) -> Value:
     return scope.Gather(x, places) if axis == 0 else scope.move_axis(scope.Gather(x, places, axis=x.rank - 1), -1, -2)
 
 
-@register("overlap_add")
+@register("overlap_add", needs={"X": MATRICES, "hop_length": POSITIVE})
 def overlap_add_op(operator: Operator, scope: Scope) -> Value:
     x, hop, is_leading = scope.input(operator, "X"), operator.attr("hop_length"), operator.attr("axis") == 0
     x = scope.transpose(x, [*range(2, x.rank), 1, 0]) if is_leading else x

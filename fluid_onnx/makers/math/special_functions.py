@@ -17,6 +17,7 @@ from fluid_onnx.makers.common import register_each
 from fluid_onnx.makers.math.logic import any_of
 from fluid_onnx.makers.math.unary import Formula, in_floats, polynomial
 from fluid_onnx.ops import Maker, Operator, Scope, Value, register
+from fluid_onnx.variables.needs import POSITIVE
 
 SHIFT = 10  # from here up, the asymptotic series of the gamma functions are exact enough
 BERNOULLI = {2: 1 / 6, 4: -1 / 30, 6: 1 / 42, 8: -1 / 30, 10: 5 / 66}
@@ -115,7 +116,7 @@ def _zeta(scope: Scope, x: Value, power: int) -> Value:
     return _sum_of_next(scope, x, lambda term: scope.Pow(term, -power)) + tail * scope.Pow(z, -power)
 
 
-@register("polygamma")
+@register("polygamma", needs={"n": POSITIVE})
 def polygamma_op(operator: Operator, scope: Scope) -> Value:
     order = operator.attr("n")
     power, sign = order + 1, (-1) ** (order + 1)

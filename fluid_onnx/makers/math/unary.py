@@ -11,8 +11,10 @@ from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.makers.common import register_each
 from fluid_onnx.makers.math.elementwise import truncate
 from fluid_onnx.ops import Maker, Offsets, Operator, Scope, Value, register
+from fluid_onnx.variables.needs import Numbers
 
 Formula = Callable[[Scope, Value], Value]
+MOST_DECIMALS = 308  # float64 holds no higher power of ten
 
 
 def in_floats(formula: Formula) -> Maker:
@@ -98,7 +100,7 @@ register_each(
 )
 
 
-@register("round")
+@register("round", needs={"decimals": Numbers(least=-MOST_DECIMALS, most=MOST_DECIMALS)})
 def round_op(operator: Operator, scope: Scope) -> Value:
     x, decimals = scope.input(operator, "X"), operator.attr("decimals")
     if not is_float(x.dtype):

@@ -12,6 +12,7 @@ from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.graph.simplify import RESHAPES
 from fluid_onnx.makers.common import is_channels_last, per_channel, register_each
 from fluid_onnx.ops import Maker, Offsets, Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import POSITIVE
 
 LOGIT_RANGE = 64  # Paddle raises any logit that is further than this below the largest
 FLOOR = math.exp(-LOGIT_RANGE)  # as a share of the largest probability
@@ -218,7 +219,7 @@ def thresholded_relu_op(operator: Operator, scope: Scope) -> Value:
     return kept + (1 - is_kept) * value if value else kept
 
 
-@register("maxout", offsets=Offsets.NEVER)
+@register("maxout", offsets=Offsets.NEVER, needs={"groups": POSITIVE})
 def maxout_op(operator: Operator, scope: Scope) -> Value:
     x, groups = scope.input(operator, "X"), operator.attr("groups")
     axis, dims = normal_axis(operator.attr("axis"), x.rank), scope.dims(x)

@@ -9,6 +9,9 @@ import numpy as np
 
 from fluid_onnx.makers.nn.windows import require_pixels
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import PIXELS, POSITIVE, require_length
+
+MOST_WINDOWS = 2**20  # along one axis: the conversion looks at each
 
 
 class Spans(NamedTuple):
@@ -31,6 +34,9 @@ def even_spans(scope: Scope, size: Size, count: Size) -> Spans:
 
 def pool(scope: Scope, x: Value, counts: list[Size], kind: str) -> Value:
     require_pixels(x)
+    require_length("ksize", counts, x.rank - 2)
+    if any(isinstance(count, int) and not 0 < count <= MOST_WINDOWS for count in counts):
+        raise UnsupportedError(f"it pools to the sizes {counts}, but each must be from 1 to {MOST_WINDOWS:,}")
     if all(count == 1 for count in counts):
         if x.dtype.itemsize <= 4:
             return scope.GlobalMaxPool(x) if kind == "max" else scope.GlobalAveragePool(x)
@@ -101,12 +107,20 @@ def maxima(scope: Scope, x: Value, spans: list[Spans]) -> tuple[Value, Value]:
     return x, scope.cast(places, np.int32)
 
 
-@register("fractional_max_pool2d", "fractional_max_pool3d", ignores={"return_mask"}, limits="`random_u` must be given")
+@register(
+    "fractional_max_pool2d",
+    "fractional_max_pool3d",
+    ignores={"return_mask"},
+    limits="`random_u` must be given",
+    needs={"X": PIXELS, "output_size": POSITIVE},
+)
 def fractional_max_pool2d_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     x, u = scope.input(operator, "X"), operator.attr("random_u")
     if not u:
         raise UnsupportedError("it draws its windows at random. Give the layer a `random_u`")
     counts, kernel = operator.attr("output_size"), operator.attr("kernel_size")
+    require_length("output_size", counts, x.rank - 2)
+    require_length("kernel_size", kernel or counts, x.rank - 2)
     rows = zip(scope.dims(x)[2:], counts, kernel or [0] * len(counts), strict=True)
     result, places = maxima(scope, x, [_fractional_spans(scope, *row, u) for row in rows])
     return {"Out": result, "Mask": places}

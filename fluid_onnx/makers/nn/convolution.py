@@ -18,16 +18,18 @@ from fluid_onnx.makers.nn.windows import (
     with_overhang,
 )
 from fluid_onnx.ops import Offsets, Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import PIXELS, Numbers, Tensors, require_length
 
 IGNORED = {"Scale_in", "Scale_out", "Scale_in_eltwise", "Scale_weights"}  # read by oneDNN's int8 kernels only
 
 
-def _attributes(operator: Operator, weights: Value) -> dict[str, Any]:
+def _attributes(operator: Operator, x: Value, weights: Value) -> dict[str, Any]:
+    Tensors(rank=weights.rank).check("Input", x)
     kernel = list(weights.dims[2:])
-    dilations = spread(operator.attr("dilations"), len(kernel))
+    dilations = spread("dilations", operator.attr("dilations"), len(kernel))
     return {
         "kernel_shape": kernel if all(isinstance(size, int) for size in kernel) else None,
-        "strides": spread(operator.attr("strides"), len(kernel)),
+        "strides": spread("strides", operator.attr("strides"), len(kernel)),
         "dilations": [1] * len(kernel) if is_same_padding(operator) else dilations,  # as Paddle does
         "group": max(operator.attr("groups"), 1),
     }
@@ -45,10 +47,11 @@ def _kernel(scope: Scope, weights: Value) -> list[Size]:
     ignores=IGNORED,
     limits="the run stops if a dynamic size leaves no room for any window",
     offsets=Offsets.ONLY_IN_FLUID,
+    needs={"Filter": PIXELS},
 )
 def conv2d_op(operator: Operator, scope: Scope) -> Value:
     x, weights = scope.inputs(operator, "Input", "Filter")
-    attrs, kernel = _attributes(operator, weights), _kernel(scope, weights)
+    attrs, kernel = _attributes(operator, x, weights), _kernel(scope, weights)
 
     def convolve(x: Value) -> Value:
         require_pixels(x)
@@ -72,14 +75,19 @@ def conv2d_op(operator: Operator, scope: Scope) -> Value:
 
 
 @register(
-    "conv2d_transpose", "depthwise_conv2d_transpose", "conv3d_transpose", offsets={"conv2d_transpose": Offsets.NEVER}
+    "conv2d_transpose",
+    "depthwise_conv2d_transpose",
+    "conv3d_transpose",
+    offsets={"conv2d_transpose": Offsets.NEVER},
+    needs={"Filter": PIXELS},
 )
 def conv2d_transpose_op(operator: Operator, scope: Scope) -> Value:
     x, weights = scope.inputs(operator, "Input", "Filter")
-    attrs = _attributes(operator, weights)
+    attrs = _attributes(operator, x, weights)
     kernel, strides, dilations = _kernel(scope, weights), attrs["strides"], attrs["dilations"]
     asked = scope.size_list(operator, "output_size")
-    saved_extra = spread(operator.attr("output_padding", []) or [0], len(kernel))
+    saved_extra = spread("output_padding", operator.attr("output_padding", []) or [0], len(kernel), Numbers())
+    require_length("output_size", asked or kernel, len(kernel))
 
     def convolve(x: Value) -> Value:
         require_pixels(x)

@@ -34,7 +34,10 @@ def _rows(operator: Operator, scope: Scope, slot: str, index_slot: str) -> Value
 def _message(operator: Operator, scope: Scope, x: Value, y: Value) -> Value:
     """The rows broadcast with each other."""
     x, y = (scope.unsqueeze(each, range(1, 1 + max(x.rank, y.rank) - each.rank)) for each in (x, y))
-    return {"ADD": scope.Add, "MUL": scope.Mul}[operator.attr("message_op")](x, y)
+    how = operator.attr("message_op")
+    if how not in ("ADD", "MUL"):
+        raise UnsupportedError(f"the message_op '{how}' is unknown")
+    return x + y if how == "ADD" else x * y
 
 
 @register("segment_pool", opset=16, limits=_LIMITS)
@@ -48,7 +51,7 @@ def graph_send_recv_op(operator: Operator, scope: Scope) -> Value:
     messages, edges = _rows(operator, scope, "X", "Src_index"), scope.optional(operator, "Y")
     if edges is not None:
         messages = _message(operator, scope, messages, edges)
-    asked, nodes = scope.size_list(operator, "out_size", "Out_size")[0], scope.dim(scope.input(operator, "X"), 0)
+    asked, nodes = scope.size(operator, "out_size", "Out_size"), scope.dim(scope.input(operator, "X"), 0)
     count = counted(scope, scope.Where(scope.vector([asked]) > 0, scope.vector([asked]), scope.vector([nodes])))
     targets = integers(scope, scope.input(operator, "Dst_index"))
     return _gathered(scope, messages, targets, count, operator.attr("reduce_op"))

@@ -7,7 +7,7 @@ import numpy as np
 from fluid import releases
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.nn.activations import log_softmax, softmax, softplus
-from fluid_onnx.ops import Offsets, Operator, Scope, Value, register
+from fluid_onnx.ops import Offsets, Operator, Scope, UnsupportedError, Value, register
 
 BCE_LOG_FLOOR = -100.0
 
@@ -116,7 +116,10 @@ def huber_loss_op(operator: Operator, scope: Scope) -> dict[str, Value]:
 
 @register("smooth_l1_loss", offsets=Offsets.NEVER)
 def smooth_l1_loss_op(operator: Operator, scope: Scope) -> Value:
-    (x, y), delta = scope.inputs(operator, "X", "Y"), operator.attr("sigma") ** -2
+    (x, y), sigma = scope.inputs(operator, "X", "Y"), operator.attr("sigma")
+    if sigma == 0:
+        raise UnsupportedError("its sigma is 0")
+    delta = sigma**-2
     inside, outside = scope.optional(operator, "InsideWeight"), scope.optional(operator, "OutsideWeight")
     if inside is None or outside is None:  # Paddle uses the weights only as a pair
         inside = outside = scope.constant(1, x.dtype)

@@ -13,6 +13,9 @@ from fluid_onnx.makers.nn.normalisation import batch_norm_op
 from fluid_onnx.makers.nn.windows import pad_spatial
 from fluid_onnx.makers.tensor.randomness import register_random, uniform
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import FLOATS, IMAGES, Numbers
+
+HIGHEST_PYRAMID = 16  # each level has four times the cells of the one before
 
 
 @register("inplace_abn", ignores={"momentum", "MomentumTensor", "use_sync_bn"})
@@ -25,7 +28,7 @@ def inplace_abn_op(operator: Operator, scope: Scope) -> Value:
     return scope.Elu(x, alpha=alpha) if activation == "elu" else x
 
 
-@register("spp")
+@register("spp", needs={"X": IMAGES, "pyramid_height": Numbers(above=0, most=HIGHEST_PYRAMID)})
 def spp_op(operator: Operator, scope: Scope) -> Value:
     """Spatial pyramid pooling: over 1, 2x2, 4x4 and so on cells of one size, centred on the image."""
     x, kind = scope.input(operator, "X"), operator.attr("pooling_type")
@@ -68,7 +71,7 @@ def accuracy_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     return {slot: as_scalar_of_release(operator, scope, result, "Accuracy") for slot, result in results.items()}
 
 
-@register_random("gumbel_softmax")
+@register_random("gumbel_softmax", needs={"X": FLOATS})
 def gumbel_softmax_op(operator: Operator, scope: Scope) -> Value:
     x, axis = scope.input(operator, "X"), operator.attr("axis")
     noise = -scope.Log(-scope.Log(scope.maximum(uniform(scope, scope.dims(x), x.dtype), np.finfo(x.dtype).tiny)))

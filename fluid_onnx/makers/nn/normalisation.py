@@ -8,6 +8,7 @@ from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.makers.common import in_channels_first, is_channels_last, per_channel
 from fluid_onnx.makers.guarantees import may_be_empty
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import CHANNELS, POSITIVE
 
 
 def _standardise(scope: Scope, x: Value, axes: Sequence[int], epsilon: float) -> Value:
@@ -80,7 +81,7 @@ def _in_groups(scope: Scope, x: Value, groups: int) -> Value:
     return scope.Reshape(x, scope.vector([-1, groups, scope.maximum(size, 1)]))
 
 
-@register("group_norm")
+@register("group_norm", needs={"X": CHANNELS, "groups": POSITIVE})
 def group_norm_op(operator: Operator, scope: Scope) -> Value:
     groups, epsilon = operator.attr("groups"), operator.attr("epsilon")
 

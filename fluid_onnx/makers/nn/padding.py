@@ -5,6 +5,7 @@ from __future__ import annotations
 from fluid_onnx.graph.opsets import TO_END
 from fluid_onnx.makers.common import is_channels_last
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import Tensors, require_length
 
 MODES = {"constant": "constant", "reflect": "reflect", "edge": "edge", "replicate": "edge", "circular": "wrap"}
 
@@ -12,6 +13,7 @@ MODES = {"constant": "constant", "reflect": "reflect", "edge": "edge", "replicat
 def _pad(scope: Scope, x: Value, before: list[Size], after: list[Size], mode: str, value: object) -> Value:
     if mode not in MODES:
         raise UnsupportedError(f"the mode '{mode}' is unknown")
+    Tensors(rank=len(before)).check("X", x)
     # paddle.nn.functional.pad adds axes to reach pad3d's five, and drops them again: pad without them.
     if (added := x.made_by("Unsqueeze")) and (axes := added.integers("axes", 1)):
         kept = [axis for axis in range(x.rank) if axis not in axes]
@@ -55,17 +57,22 @@ def pad_op(operator: Operator, scope: Scope) -> Value:
 
 @register("pad2d")
 def pad2d_op(operator: Operator, scope: Scope) -> Value:
-    return _pad_spatial(operator, scope, scope.size_list(operator, "paddings", "Paddings"), operator.attr("pad_value"))
+    pairs = scope.size_list(operator, "paddings", "Paddings")
+    require_length("paddings", pairs, 4)
+    return _pad_spatial(operator, scope, pairs, operator.attr("pad_value"))
 
 
 @register("pad3d")
 def pad3d_op(operator: Operator, scope: Scope) -> Value:
-    left, right, top, bottom, front, back = scope.size_list(operator, "paddings", "Paddings")
+    pairs = scope.size_list(operator, "paddings", "Paddings")
+    require_length("paddings", pairs, 6)
+    left, right, top, bottom, front, back = pairs
     return _pad_spatial(operator, scope, [front, back, top, bottom, left, right], operator.attr("value"))
 
 
 @register("pad_constant_like")
 def pad_constant_like_op(operator: Operator, scope: Scope) -> Value:
     like, y = scope.inputs(operator, "X", "Y")
+    Tensors(rank=like.rank).check("Y", y)
     after = [whole - part for whole, part in zip(scope.dims(like), scope.dims(y), strict=True)]
     return scope.assume(scope.pad(y, [0] * y.rank, after, operator.attr("pad_value")), like.dims)

@@ -8,6 +8,7 @@ from fluid_onnx.graph.opsets import TO_END
 from fluid_onnx.makers.common import in_channels_first
 from fluid_onnx.makers.nn.windows import pad_spatial, window_counts, with_overhang
 from fluid_onnx.ops import Offsets, Operator, Scope, Value, register
+from fluid_onnx.variables.needs import CHANNELS, IMAGES, POSITIVE, POSITIVE_PAIR, Numbers
 
 
 @register("pixel_shuffle", offsets=Offsets.NEVER)
@@ -17,7 +18,7 @@ def pixel_shuffle_op(operator: Operator, scope: Scope) -> Value:
     return in_channels_first(scope, x, layout, lambda x: scope.DepthToSpace(x, blocksize=factor, mode="CRD"))
 
 
-@register("pixel_unshuffle", offsets=Offsets.NEVER)
+@register("pixel_unshuffle", offsets=Offsets.NEVER, needs={"X": IMAGES, "downscale_factor": POSITIVE})
 def pixel_unshuffle_op(operator: Operator, scope: Scope) -> Value:
     factor = operator.attr("downscale_factor")
 
@@ -30,7 +31,7 @@ def pixel_unshuffle_op(operator: Operator, scope: Scope) -> Value:
     return in_channels_first(scope, scope.input(operator, "X"), operator.attr("data_format"), unshuffle)
 
 
-@register("space_to_depth")
+@register("space_to_depth", needs={"X": IMAGES, "blocksize": POSITIVE})
 def space_to_depth_op(operator: Operator, scope: Scope) -> Value:
     """Darknet's "reorg": it moves depth to space, then reads the memory as if it had done the opposite."""
     x, block = scope.input(operator, "X"), operator.attr("blocksize")
@@ -45,18 +46,18 @@ def _shuffle_channels(scope: Scope, x: Value, groups: int) -> Value:
     return scope.reshape(scope.move_axis(grouped, 1, 2), scope.dims(x))
 
 
-@register("channel_shuffle", offsets=Offsets.NEVER)
+@register("channel_shuffle", offsets=Offsets.NEVER, needs={"X": CHANNELS, "groups": POSITIVE})
 def channel_shuffle_op(operator: Operator, scope: Scope) -> Value:
     x, groups = scope.input(operator, "X"), operator.attr("groups")
     return in_channels_first(scope, x, operator.attr("data_format"), lambda x: _shuffle_channels(scope, x, groups))
 
 
-@register("shuffle_channel", offsets=Offsets.NEVER)
+@register("shuffle_channel", offsets=Offsets.NEVER, needs={"X": CHANNELS, "group": POSITIVE})
 def shuffle_channel_op(operator: Operator, scope: Scope) -> Value:
     return _shuffle_channels(scope, scope.input(operator, "X"), operator.attr("group"))
 
 
-@register("temporal_shift")
+@register("temporal_shift", needs={"X": IMAGES, "seg_num": POSITIVE})
 def temporal_shift_op(operator: Operator, scope: Scope) -> Value:
     frames, ratio = operator.attr("seg_num"), operator.attr("shift_ratio")
 
@@ -74,13 +75,22 @@ def temporal_shift_op(operator: Operator, scope: Scope) -> Value:
     return in_channels_first(scope, scope.input(operator, "X"), operator.attr("data_format", "NCHW"), shift)
 
 
+LONGEST_SIDE = 2**16  # of an image or its padding: `fold` works out the sources of each pixel in turn
+_PATCH_NEEDS = {
+    "kernel_sizes": POSITIVE_PAIR,
+    "strides": POSITIVE_PAIR,
+    "dilations": Numbers(above=0, most=LONGEST_SIDE, count=2),
+    "paddings": Numbers(least=-LONGEST_SIDE, most=LONGEST_SIDE, least_count=2),
+}
+
+
 def _patch_attributes(operator: Operator) -> list[list[int]]:
     """The kernel, strides, dilations, and padding before and after."""
     pads = operator.attr("paddings")
     return [*(operator.attr(name) for name in ("kernel_sizes", "strides", "dilations")), pads[:2], pads[-2:]]
 
 
-@register("unfold", offsets=Offsets.NEVER)
+@register("unfold", offsets=Offsets.NEVER, needs={"X": IMAGES, **_PATCH_NEEDS})
 def unfold_op(operator: Operator, scope: Scope) -> Value:
     x, (kernel, strides, dilations, before, after) = scope.input(operator, "X"), _patch_attributes(operator)
     batch, channels = scope.dims(x)[:2]
@@ -95,7 +105,7 @@ def unfold_op(operator: Operator, scope: Scope) -> Value:
     return scope.reshape(patches, [batch, channels * kernel[0] * kernel[1], scope.product(counts)])
 
 
-@register("fold")
+@register("fold", needs={"output_sizes": Numbers(above=0, most=LONGEST_SIDE, count=2), **_PATCH_NEEDS})
 def fold_op(operator: Operator, scope: Scope) -> Value:
     """Each pixel gathers what the patches hold for it, and adds that up: along one axis and then the other."""
     x, (kernel, strides, dilations, before, after) = scope.input(operator, "X"), _patch_attributes(operator)

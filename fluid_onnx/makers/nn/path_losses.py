@@ -8,12 +8,18 @@ from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.element_types import BOOL, INT64
 from fluid_onnx.makers.nn.activations import softplus
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import MATRIX
 
 IMPOSSIBLE = -1e30  # the logarithm of 0, but finite, so that differences of it are numbers
 BRANCH_LOGIT_LIMIT = 40
 
 
-@register("warpctc", ignores={"norm_by_times"}, limits="padded input with lengths")  # only the gradient is normalised
+@register(
+    "warpctc",
+    ignores={"norm_by_times"},  # only the gradient is normalised
+    limits="padded input with lengths",
+    needs={"Label": MATRIX},
+)
 def warpctc_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     """CTC. The states of an alignment are the labels, with a blank before, between and after them."""
     logits, labels = scope.inputs(operator, "Logits", "Label")

@@ -24,6 +24,7 @@ from fluid_onnx.makers.nn.windows import (
     with_overhang,
 )
 from fluid_onnx.ops import Offsets, Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import PIXELS, require_length
 
 
 @dataclass
@@ -39,10 +40,10 @@ class Windows:
     @classmethod
     def of(cls, operator: Operator, scope: Scope, x: Value) -> Windows:
         require_pixels(x)
-        kernel = spread(
-            scope.fixed_list(operator, "kernel_size" if "kernel_size" in operator.attrs else "ksize"), x.rank - 2
-        )
-        strides, ceil = spread(operator.attr("strides"), len(kernel)), operator.attr("ceil_mode", False)
+        kernel_name = "kernel_size" if "kernel_size" in operator.attrs else "ksize"
+        kernel = spread(kernel_name, scope.fixed_list(operator, kernel_name), x.rank - 2)
+        strides = spread("strides", operator.attr("strides"), len(kernel))
+        ceil = operator.attr("ceil_mode", False)
         before, after = window_pads(operator, scope, x, kernel, strides)
         for axis, size in enumerate(x.dims[2:]):
             start, end = before[axis], after[axis] + (strides[axis] - 1) * ceil
@@ -119,7 +120,7 @@ def _average(scope: Scope, x: Value, windows: Windows, exclusive: bool) -> Value
     return result * weights
 
 
-@register("pool2d", "pool3d", limits="a kernel given as a tensor only if adaptive")
+@register("pool2d", "pool3d", limits="a kernel given as a tensor only if adaptive", needs={"X": PIXELS})
 def pool2d_op(operator: Operator, scope: Scope) -> Value:
     kind, exclusive = operator.attr("pooling_type"), operator.attr("exclusive")
     if kind not in ("max", "avg"):
@@ -148,9 +149,11 @@ def _adaptive_sizes(operator: Operator, scope: Scope, x: Value) -> list[Size] | 
     return sizes
 
 
-@register("lp_pool2d", ignores={"exclusive", "pooling_type"})
+@register("lp_pool2d", ignores={"exclusive", "pooling_type"}, needs={"X": PIXELS})
 def lp_pool2d_op(operator: Operator, scope: Scope) -> Value:
     power = operator.attr("norm_type")
+    if power == 0:
+        raise UnsupportedError("its norm_type is 0")
 
     def pool(x: Value) -> Value:
         windows = Windows.of(operator, scope, x)
@@ -162,10 +165,16 @@ def lp_pool2d_op(operator: Operator, scope: Scope) -> Value:
     return in_channels_first(scope, scope.input(operator, "X"), operator.attr("data_format"), pool)
 
 
-@register("max_pool2d_with_index", "max_pool3d_with_index", offsets={"max_pool2d_with_index": Offsets.NEVER})
+@register(
+    "max_pool2d_with_index",
+    "max_pool3d_with_index",
+    offsets={"max_pool2d_with_index": Offsets.NEVER},
+    needs={"X": PIXELS},
+)
 def max_pool2d_with_index_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     x = scope.input(operator, "X")
     if (sizes := _adaptive_sizes(operator, scope, x)) is not None:
+        require_length("ksize", sizes, x.rank - 2)
         spans = [adaptive_pooling.even_spans(scope, *pair) for pair in zip(scope.dims(x)[2:], sizes, strict=True)]
         result = adaptive_pooling.pool(scope, x, sizes, "max")
         return {"Out": result, "Mask": adaptive_pooling.maxima(scope, x, spans)[1]}
@@ -183,7 +192,7 @@ def max_pool2d_with_index_op(operator: Operator, scope: Scope) -> dict[str, Valu
     return {"Out": result, "Mask": scope.Where(result > adaptive_pooling.lowest(x), places, -1)}
 
 
-@register("unpool", "unpool3d", ignores={"data_format", "unpooling_type"})
+@register("unpool", "unpool3d", ignores={"data_format", "unpooling_type"}, needs={"X": PIXELS})
 def unpool_op(operator: Operator, scope: Scope) -> Value:
     x, places = scope.inputs(operator, "X", "Indices")
     kernel, strides, pads = (operator.attr(name) for name in ("ksize", "strides", "paddings"))
@@ -191,6 +200,8 @@ def unpool_op(operator: Operator, scope: Scope) -> Value:
     if 0 in sizes and scope.program.format == "pir":  # in protobuf, 0 is the default and means "work it out"
         return scope.full(leading + sizes, 0, x.dtype)
     if not sizes or any(isinstance(size, int) and size <= 0 for size in sizes):
+        for name, numbers in (("ksize", kernel), ("strides", strides), ("paddings", pads)):
+            require_length(name, numbers, x.rank - 2)
         sizes = [(n - 1) * s - 2 * p + k for n, k, s, p in zip(scope.dims(x)[2:], kernel, strides, pads, strict=True)]
     flat = [*leading, scope.product(scope.dims(x)[2:])]
     canvas = scope.full([*leading, scope.product(sizes)], 0, x.dtype)

@@ -12,11 +12,14 @@ from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.makers.common import in_channels_first, is_channels_last
 from fluid_onnx.makers.nn.adaptive_pooling import Spans, windows_with_zeros
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import PIXELS, Numbers, require_length
 
 METHODS = {"nearest": "nearest", "linear": "linear", "bilinear": "linear", "trilinear": "linear", "bicubic": "cubic"}
 FIRST_VERSION = [f"{method}_interp" for method in METHODS]
 SECOND_VERSION = [f"{name}_v2" for name in FIRST_VERSION]
 CUBIC_A = -0.75
+LARGEST_SCALE = 2**31  # Paddle holds a size in 32 bits
+MOST_PLACES = 2**24  # float32 tells no more of them apart
 PROVEN_SIZES = np.arange(1, 16385)  # where a size is dynamic, Resize must agree with Paddle for all of these
 
 
@@ -33,7 +36,7 @@ class Resizing:
     lone_place_is_first: bool  # an axis of size 1 takes a ratio of 0
 
 
-@register(*FIRST_VERSION, *SECOND_VERSION)
+@register(*FIRST_VERSION, *SECOND_VERSION, needs={"X": PIXELS})
 def bilinear_interp_op(operator: Operator, scope: Scope) -> Value:
     def resize(x: Value) -> Value:
         resizing = _read(operator, scope, x)
@@ -58,14 +61,21 @@ def _read(operator: Operator, scope: Scope, x: Value) -> Resizing:
     if listed or whole:
         sizes, scales = [size for value in listed or whole for size in scope.sizes(value)], None
     elif scales:
+        known = [scale for scale in scales if not isinstance(scale, Value)]
+        Numbers(above=0, most=LARGEST_SCALE).check("scale", known)
         sizes = [_scaled(scope, size, scale) for size, scale in zip(scope.dims(x)[2:], scales, strict=True)]
+    require_length("sizes", sizes, count)
+    if any(isinstance(size, int) and size < 0 for size in sizes):
+        raise UnsupportedError("it has neither sizes nor scales to resize by")
+    if any(old == 0 and isinstance(new, int) and new > 0 for old, new in zip(x.dims[2:], sizes, strict=True)):
+        raise UnsupportedError("its input has no pixels to resize")
     half_pixel = not corners and (method == "cubic" or (method == "linear" and mode == 0))
     is_reworked = name in ("linear", "trilinear") and scope.follows(releases.FLOAT64_SCALES)
     return Resizing(method, corners, half_pixel, sizes, scales, operator.type not in FIRST_VERSION, not is_reworked)
 
 
 def _scales(operator: Operator, scope: Scope, count: int) -> list[Any] | None:
-    saved, given = operator.attr("scale"), scope.optional(operator, "Scale")
+    saved, given = operator.attr("scale", any_length=True), scope.optional(operator, "Scale")
     given = scope.optional(operator, "ScaleTensor") if given is None else given
     scales: list[Any] = [scale for scale in np.reshape(saved, -1).tolist() if scale > 0]
     if given is not None:
@@ -125,7 +135,7 @@ def _factor(scope: Scope, resizing: Resizing, old: int | str, new: Size, scale: 
     """A scale for Resize that gives Paddle's size and ratio, whether a runtime multiplies in 32 or 64 bits."""
     sets_ratio = scale is not None and resizing.scale_sets_ratio and not resizing.align_corners
     if isinstance(old, int) and isinstance(new, int):
-        factor, olds, news = np.float32(scale if sets_ratio else new / old), np.array([old]), np.array([new])
+        factor, olds, news = np.float32(scale if sets_ratio else new / max(old, 1)), np.array([old]), np.array([new])
         if old == new and factor != 1:
             return None
     elif scale is not None and (scale == int(scale) or (sets_ratio and not 1 < scale < 2)):
@@ -144,7 +154,7 @@ def _may_shrink_to_one(old: int | str, new: Size, scale: float | None) -> bool:
 
 def _picks_same_places(old: int | str, new: Size, factor: float | None) -> bool:
     """Paddle multiplies by a rounded ratio and runtimes divide by a rounded scale, so a place on an edge may differ."""
-    if factor is None:
+    if factor is None or (isinstance(new, int) and new > MOST_PLACES):
         return False
     places = np.arange(new if isinstance(new, int) else len(PROVEN_SIZES), dtype=np.float32)
     exact = old / new if isinstance(old, int) and isinstance(new, int) else 1 / factor
@@ -210,7 +220,7 @@ def _cubic_far(distance: Value, a: float = CUBIC_A) -> Value:
     return ((distance * a - 5 * a) * distance + 8 * a) * distance - 4 * a
 
 
-@register("interp_antialias")
+@register("interp_antialias", needs={"X": PIXELS})
 def interp_antialias_op(operator: Operator, scope: Scope) -> Value:
     def resize(x: Value) -> Value:
         resizing = _read(operator, scope, x)

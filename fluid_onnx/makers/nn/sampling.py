@@ -9,6 +9,7 @@ import numpy as np
 
 from fluid import releases
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import PIXELS
 
 
 class _Tap(NamedTuple):
@@ -35,7 +36,7 @@ def affine_grid_op(operator: Operator, scope: Scope) -> Value:
     return scope.reshape(scope.MatMul(points, scope.move_axis(theta, 1, 2)), [scope.dim(theta, 0), *sizes, count])
 
 
-@register("grid_sampler")
+@register("grid_sampler", needs={"X": PIXELS})
 def grid_sampler_op(operator: Operator, scope: Scope) -> Value:
     x, grid = scope.inputs(operator, "X", "Grid")
     mode, padding = operator.attr("mode", "bilinear"), operator.attr("padding_mode", "zeros")

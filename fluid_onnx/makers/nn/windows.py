@@ -5,12 +5,17 @@ from __future__ import annotations
 from collections.abc import Sequence
 
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value
+from fluid_onnx.variables.needs import POSITIVE, Numbers, require_length
 
 Pads = tuple[list[Size], list[Size]]  # before and after, for each spatial axis
 
 
-def spread(values: Sequence[int], count: int) -> list[int]:
-    return list(values) * count if len(values) == 1 else list(values)
+def spread(name: str, values: Sequence[int], count: int, need: Numbers = POSITIVE) -> list[int]:
+    """An argument for each of `count` spatial axes. One number may stand for all."""
+    numbers = list(values) * count if len(values) == 1 else list(values)
+    require_length(name, numbers, count)
+    need.check(name, numbers)
+    return numbers
 
 
 def is_same_padding(operator: Operator) -> bool:

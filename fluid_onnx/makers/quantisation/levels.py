@@ -14,6 +14,7 @@ from fluid_onnx.graph.element_types import FLOAT32, INT8
 from fluid_onnx.graph.values import Node
 from fluid_onnx.makers.common import per_channel
 from fluid_onnx.ops import Scope, Value
+from fluid_onnx.variables.needs import require_length
 
 MOST = 127
 
@@ -85,6 +86,8 @@ def _rounded(array: np.ndarray, scale: np.ndarray, gain: np.ndarray, grid: Grid)
 
 
 def _parameters(scope: Scope, steps: np.ndarray, axis: int | None) -> list[Value]:
+    if axis is None:
+        require_length("scale", steps.reshape(-1), 1)
     steps = steps.reshape(() if axis is None else -1)
     return [scope.constant(steps, FLOAT32), scope.constant(np.zeros(steps.shape, INT8))]
 

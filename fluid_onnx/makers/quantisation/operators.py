@@ -8,6 +8,7 @@ from fluid import releases
 from fluid_onnx.graph.element_types import INT64
 from fluid_onnx.makers.quantisation.levels import Grid, largest_magnitude, quantised, scaled
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import Numbers
 
 TRAINING = {"InAccum", "InState", "Iter", "moving_rate", "window_size"}
 LINEAR = {*TRAINING, "ZeroPoint", "qmin"}  # Paddle's kernels read neither of these two
@@ -16,6 +17,7 @@ NOT_TRAINING = "one that still learns its scale (is_test=False) is refused"
 
 
 def _highest(bits: int) -> int:
+    Numbers(least=1, most=32).check("bit_length", bits)
     return (1 << (bits - 1)) - 1
 
 
@@ -78,8 +80,10 @@ def fake_dequantize_max_abs_op(operator: Operator, scope: Scope) -> Value:
 @register("fake_channel_wise_dequantize_max_abs")
 def fake_channel_wise_dequantize_max_abs_op(operator: Operator, scope: Scope) -> Value:
     """One scale restores weights. Two restore a layer's result: those of its weights, and that of its input."""
-    x, scales = scope.input(operator, "X"), scope.input_list(operator, "Scales")
+    x, scales = scope.input(operator, "X"), scope.some_inputs(operator, "Scales")
     steps = [scale / _highest(bits) for scale, bits in zip(scales, operator.attr("quant_bits"), strict=False)]
+    if not steps:
+        raise UnsupportedError("its attribute 'quant_bits' is empty")
     weight_axis, leading = operator.attr("quant_axis"), operator.attr("x_num_col_dims")
     if len(steps) == 1:
         return scaled(scope, x, steps[0], weight_axis)

@@ -13,6 +13,7 @@ from fluid_onnx.makers.sequence.groups import Group, map_steps
 from fluid_onnx.makers.sequence.offsets import column, flat, sequence_input
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Lod, Ragged
+from fluid_onnx.variables.needs import MATRIX, Tensors
 
 # In the order of gru_unit's numbers for them.
 ACTIVATIONS = {"identity": "Affine", "sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu"}
@@ -20,9 +21,13 @@ ACTIVATIONS = {"identity": "Affine", "sigmoid": "Sigmoid", "tanh": "Tanh", "relu
 Cell = Callable[[Value, list[Value]], list[Value]]  # from a step's input and the states to the next states
 
 
+_WEIGHTS = Tensors(rank=2, is_fixed=True)
+_NEEDS = {"Input": MATRIX, "X": MATRIX, "Weight": _WEIGHTS, "WeightH": _WEIGHTS, "Bias": Tensors(is_fixed=True)}
+
+
 def _activation(operator: Operator, name: str) -> str:
     kind = operator.attr(name)
-    kind = list(ACTIVATIONS)[kind] if isinstance(kind, int) else kind or "identity"
+    kind = dict(enumerate(ACTIVATIONS)).get(kind, kind or "identity")
     if kind not in ACTIVATIONS:
         raise UnsupportedError(f"the activation '{kind}' is unknown")
     return ACTIVATIONS[kind]
@@ -39,7 +44,10 @@ def is_zeros(state: Value) -> bool:
 
 def reorder_gates(scope: Scope, x: Value, order: Sequence[int]) -> Value:
     """Rearrange the equal parts of the first axis."""
-    return scope.Gather(x, np.arange(int(x.dims[0])).reshape(max(order) + 1, -1)[list(order)].reshape(-1))
+    rows, gates = scope.dim(x, 0), max(order) + 1
+    if not isinstance(rows, int) or rows == 0 or rows % gates:
+        raise UnsupportedError(f"{x!r} is not the weights of {gates} gates of one fixed size")
+    return scope.Gather(x, np.arange(rows).reshape(gates, -1)[list(order)].reshape(-1))
 
 
 def _projection(scope: Scope, x: Value, bias: Value) -> tuple[Value, Value, Value]:
@@ -97,7 +105,7 @@ def _input_and_weight(operator: Operator, scope: Scope) -> tuple[Value, Lod, Val
     return scope.MatMul(x, scope.input(operator, "WeightX")), lod, scope.input(operator, "WeightH")
 
 
-@register("lstm", "lstmp", "fusion_lstm", ignores={"use_seq"})
+@register("lstm", "lstmp", "fusion_lstm", ignores={"use_seq"}, needs=_NEEDS)
 def lstm_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
     """The gates come in the order candidate, input, forget, output; the peepholes follow the bias."""
     (x, lod, weight), both = _input_and_weight(operator, scope), flat(scope, scope.input(operator, "Bias"))
@@ -167,7 +175,7 @@ def _gru_step(operator: Operator, scope: Scope, x: Value, hidden: Value, weight:
     }
 
 
-@register("gru", "fusion_gru", ignores={"use_seq"}, limits="no origin_mode in fusion_gru")
+@register("gru", "fusion_gru", ignores={"use_seq"}, limits="no origin_mode in fusion_gru", needs=_NEEDS)
 def gru_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
     (x, lod, weight), given = _input_and_weight(operator, scope), scope.optional(operator, "Bias")
     size, states = int(weight.dims[0]), [scope.optional(operator, "H0")]
@@ -195,7 +203,7 @@ def gru_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
     return {"Hidden": Ragged(map_steps(scope, lod[0], compute, [blank], reverse=operator.attr("is_reverse"))[0], lod)}
 
 
-@register("gru_unit")
+@register("gru_unit", needs={"Weight": _WEIGHTS})
 def gru_unit_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
     (x, hidden), bias = scope.inputs(operator, "Input", "HiddenPrev"), scope.optional(operator, "Bias")
     results = _gru_step(operator, scope, x if bias is None else x + bias, hidden, scope.input(operator, "Weight"))

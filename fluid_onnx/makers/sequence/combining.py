@@ -23,6 +23,7 @@ from fluid_onnx.makers.sequence.offsets import (
 )
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Ragged
+from fluid_onnx.variables.needs import MATRICES, POSITIVE, Numbers, Tensors
 
 
 @register("sequence_pool")
@@ -69,7 +70,7 @@ def sequence_softmax_op(operator: Operator, scope: Scope) -> Ragged:
     return Ragged(scope.reshape(map_steps(scope, lod[-1], softmax, [scores])[0], scope.dims(x)), lod)
 
 
-@register("sequence_topk_avg_pooling")
+@register("sequence_topk_avg_pooling", needs={"topks": Numbers(above=0, least_count=1), "channel_num": POSITIVE})
 def sequence_topk_avg_pooling_op(operator: Operator, scope: Scope) -> Ragged:
     """Each sequence of X is [channels, rows, columns]. Average the best few of each row; a missing one counts as 0."""
     x, counts, channels = flat(scope, scope.input(operator, "X")), operator.attr("topks"), operator.attr("channel_num")
@@ -115,7 +116,7 @@ def sequence_conv_op(operator: Operator, scope: Scope) -> Ragged:
     return Ragged(scope.MatMul(scope.reshape(windows, [scope.dim(x, 0), scope.dim(weight, 0)]), weight), lod)
 
 
-@register("row_conv")
+@register("row_conv", needs={"Filter": Tensors(rank=2, is_fixed=True)})
 def row_conv_op(operator: Operator, scope: Scope) -> Ragged:
     (x, weight), lod = scope.inputs(operator, "X", "Filter"), scope.lod(operator, "X")
     width, channels = map(int, weight.dims)
@@ -135,7 +136,7 @@ def sequence_enumerate_op(operator: Operator, scope: Scope) -> Ragged:
     return Ragged(_windows(scope, flat(scope, x), lod[0], 0, width, padding), lod)
 
 
-@register("add_position_encoding")
+@register("add_position_encoding", needs={"X": MATRICES})
 def add_position_encoding_op(operator: Operator, scope: Scope) -> Ragged:
     x, lod = scope.input(operator, "X"), scope.lod(operator, "X")
     if not isinstance(width := x.dims[-1], int):

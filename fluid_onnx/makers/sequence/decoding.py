@@ -19,14 +19,17 @@ from fluid_onnx.makers.sequence.offsets import (
     sequence_input,
     with_spare_row,
 )
-from fluid_onnx.ops import Operator, Scope, Size, Value, register
+from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Ragged
+from fluid_onnx.variables.needs import MATRIX, Tensors
 
 
 def _viterbi(
     scope: Scope, emissions: Value, lengths: Value, steps: Size, start: Value, transitions: Value, stop: Value
 ) -> tuple[Value, Value]:
     """From emissions of [steps, batch, tags]: each step's best score for each tag, and the best path's tags."""
+    if emissions.rank != 3:
+        raise UnsupportedError("its emissions are not one row of scores for each step")
     batch, tags = scope.dims(emissions)[1:]
 
     def forwards(index: Value, carried: list[Value]) -> Step:
@@ -52,7 +55,7 @@ def _is_within(scope: Scope, lengths: Value, steps: Size) -> Value:
     return indices(scope, steps) < column(scope, lengths)
 
 
-@register("crf_decoding")
+@register("crf_decoding", needs={"Transition": MATRIX})
 def crf_decoding_op(operator: Operator, scope: Scope) -> Ragged:
     emissions, table = scope.inputs(operator, "Emission", "Transition")
     labels, lengths = scope.optional(operator, "Label"), scope.optional(operator, "Length")
@@ -77,7 +80,7 @@ def crf_decoding_op(operator: Operator, scope: Scope) -> Ragged:
     return Ragged(judged(tags), lod)
 
 
-@register("viterbi_decode")
+@register("viterbi_decode", needs={"Input": Tensors(rank=3)})
 def viterbi_decode_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     emissions, transitions, lengths = scope.inputs(operator, "Input", "Transition", "Length")
     lengths = integers(scope, lengths)

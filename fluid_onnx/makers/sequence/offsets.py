@@ -35,9 +35,9 @@ def column(scope: Scope, x: Value, rank: int = 2) -> Value:
     return scope.unsqueeze(x, range(x.rank, rank))
 
 
-def counted(scope: Scope, count: Value) -> Size:
+def counted(scope: Scope, count: Size) -> Size:
     """Take a number that cannot be negative as a size, so that all that is made from it has one symbol."""
-    size = scope.sizes(count)[0]
+    size = scope.sizes(count)[0] if isinstance(count, Value) else count
     if isinstance(size, Value) and size.symbol is None:
         size.sizes, size.symbol = (size,), scope.symbols.counted()
         scope.graph.made["size", size.symbol] = size

@@ -30,6 +30,7 @@ from fluid_onnx.makers.sequence.offsets import (
 )
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, register
 from fluid_onnx.variables.bindings import Ragged
+from fluid_onnx.variables.needs import IMAGES, POSITIVE_PAIR, Numbers
 
 
 @register("lod_reset")
@@ -46,6 +47,8 @@ def lod_reset_op(operator: Operator, scope: Scope) -> Ragged:
 def sequence_expand_op(operator: Operator, scope: Scope) -> Ragged:
     x, lod = scope.input(operator, "X"), scope.lod(operator, "X")
     (y, repeats), level = sequence_input(operator, scope, "Y", nested=True), operator.attr("ref_level")
+    if not -len(repeats) <= level < len(repeats):
+        raise UnsupportedError(f"its ref_level is {level}, but Y has {len(repeats)} levels of offsets (LoD)")
     is_innermost = level in (-1, len(repeats) - 1)
     return take(scope, x, lod, owners_of(scope, repeats[level], scope.dim(y, 0) if is_innermost else None))
 
@@ -60,7 +63,7 @@ def sequence_expand_as_op(operator: Operator, scope: Scope) -> Ragged:
 def sequence_concat_op(operator: Operator, scope: Scope) -> Ragged:
 
     parts = [part for part in scope.bindings(operator, "X") if isinstance(part, Ragged) and len(part.lod) == 1]
-    if len(parts) < len(operator.inputs["X"]):
+    if not parts or len(parts) < len(operator.inputs["X"]):
         raise UnsupportedError("all its inputs must be sequences with one level of offsets (LoD)")
     starts, before = [], scope.constant([0])
     for part in parts:
@@ -135,7 +138,7 @@ def sequence_scatter_op(operator: Operator, scope: Scope) -> Ragged:
 def sequence_mask_op(operator: Operator, scope: Scope) -> Ragged:
     given = scope.input(operator, "X")
     lengths = scope.cast(given, INT64)
-    (length,) = scope.size_list(operator, "maxlen", "MaxLenTensor")
+    length = scope.size(operator, "maxlen", "MaxLenTensor")
     if isinstance(length, int) and length < 0:
         length = longest_of(scope, flat(scope, lengths))
     if is_float(given.dtype):  # a length of 1.5 covers the places 0 and 1
@@ -144,7 +147,9 @@ def sequence_mask_op(operator: Operator, scope: Scope) -> Ragged:
     return Ragged(scope.cast(mask, scope.dtype(operator, "out_dtype")), ())
 
 
-@register("im2sequence")
+@register(
+    "im2sequence", needs={"X": IMAGES, "kernels": POSITIVE_PAIR, "strides": POSITIVE_PAIR, "paddings": Numbers(count=4)}
+)
 def im2sequence_op(operator: Operator, scope: Scope) -> Ragged:
     x, real_sizes = scope.input(operator, "X"), scope.optional(operator, "Y")
     kernels, strides, pads, shrink = map(operator.attr, ("kernels", "strides", "paddings", "out_stride"))

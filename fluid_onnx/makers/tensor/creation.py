@@ -2,17 +2,19 @@
 
 from __future__ import annotations
 
+import math
 from typing import Any
 
 import numpy as np
 
 from fluid import releases
+from fluid_onnx.errors import ModelError
 from fluid_onnx.graph.element_types import FLOAT64, INT64, DType, is_complex, is_float
-from fluid_onnx.makers.common import as_scalar_of_release
+from fluid_onnx.makers.common import as_scalar_of_release, is_number
 from fluid_onnx.makers.math.complex_numbers import Complex, part_type
 from fluid_onnx.makers.math.elementwise import before_expanding
 from fluid_onnx.makers.math.logic import is_whole
-from fluid_onnx.ops import Offsets, Operator, Scope, Size, Value, register
+from fluid_onnx.ops import Offsets, Operator, Scope, Size, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Binding
 
 VALUE_LISTS = ("values", "fp16_values", "fp32_values", "fp64_values", "int32_values", "int64_values", "bool_values")
@@ -26,6 +28,8 @@ def fill_value(operator: Operator, scope: Scope) -> Any:
     value, text = scope.number(operator, "value", "ValueTensor"), operator.attr("str_value", "")
     if not text or "ValueTensor" in operator.inputs:
         return value
+    if not is_number(text):
+        raise ModelError(f"its attribute 'str_value' is {text!r:.60}, which is not a number")
     loses_digits = text.lstrip("-").isdigit() and int(text) != float(text)
     return int(text) if loses_digits and not scope.follows(releases.CONSTANTS_READ_AS_FLOATS) else float(text)
 
@@ -34,6 +38,16 @@ def listed_values(operator: Operator) -> list[Any]:
     """The elements that an operator holds, in whichever attribute its release and dtype put them."""
     given: list[list[Any]] = [values for name in VALUE_LISTS if (values := operator.attr(name, []))]
     return given[0] if given else []
+
+
+def in_shape(values: list[Any], shape: list[int]) -> np.ndarray:
+    """One size may be left open, as -1."""
+    stated = [size for size in shape if size != -1]
+    count, open_sizes = math.prod(stated), len(shape) - len(stated)
+    fits = count == len(values) if open_sizes == 0 else open_sizes == 1 and count > 0 and len(values) % count == 0
+    if not fits or min(stated, default=0) < 0:
+        raise ModelError(f"it holds {len(values)} values, which do not fill the shape {shape}")
+    return np.reshape(values, shape)
 
 
 def _filled(scope: Scope, sizes: list[Size], value: Any, dtype: DType) -> Value | Complex:
@@ -55,7 +69,10 @@ def batch_like_sizes(operator: Operator, scope: Scope) -> list[Size]:
     like, lod = scope.input(operator, "Input"), scope.lod(operator, "Input")
     sizes, axis = scope.size_list(operator, "shape"), operator.attr("input_dim_idx")
     count = scope.dim(lod[-1], 0) - 1 if lod and axis == 0 else scope.dim(like, axis)
-    sizes[operator.attr("output_dim_idx")] = count
+    place = operator.attr("output_dim_idx")
+    if not -len(sizes) <= place < len(sizes):
+        raise UnsupportedError(f"its output_dim_idx is {place}, but its shape has {len(sizes)} axes")
+    sizes[place] = count
     return sizes
 
 
@@ -73,7 +90,7 @@ def fill_any_like_op(operator: Operator, scope: Scope) -> Value | Complex:
 @register("assign_value")
 def assign_value_op(operator: Operator, scope: Scope) -> Value | Complex:
     dtype = scope.dtype(operator)
-    values = np.reshape(listed_values(operator), operator.attr("shape"))
+    values = in_shape(listed_values(operator), operator.attr("shape"))
     if is_complex(dtype):
         return Complex(*(scope.constant(part, part_type(dtype)) for part in (values.real, values.imag)))
     return scope.constant(values, dtype)
@@ -97,7 +114,7 @@ def empty_op(operator: Operator, scope: Scope) -> Value:
 
 @register("assign", "share_data", "memcpy", ignores={"dst_place_type"})
 def assign_op(operator: Operator, scope: Scope) -> Binding:
-    return scope.bindings(operator, "X")[0]
+    return scope.binding(operator, "X")
 
 
 @register("cast", ignores={"in_dtype"})
@@ -117,7 +134,7 @@ def _from_sizes(scope: Scope, x: Value) -> Value:
 
 @register("print", ignores=PRINT_OPTIONS, limits="prints nothing")
 def print_op(operator: Operator, scope: Scope) -> Binding:
-    return scope.bindings(operator, "In")[0]
+    return scope.binding(operator, "In")
 
 
 @register("shape", offsets=Offsets.NEVER)
@@ -153,7 +170,7 @@ def size_op(operator: Operator, scope: Scope) -> Value:
 def _evenly_spaced(operator: Operator, scope: Scope, dtype: DType) -> Value:
     """In float64. Where it decides how integers are cut off, count the second half back from the end, like Paddle."""
     start, stop = (scope.cast(scope.scalar(x, dtype), FLOAT64) for x in scope.inputs(operator, "Start", "Stop"))
-    count = scope.sizes(scope.input(operator, "Num"))[0]
+    count = scope.one_size(scope.input(operator, "Num"))
     places, last = scope.cast(scope.range(0, count), FLOAT64), scope.scalar(count - 1, FLOAT64)
     if is_float(dtype):
         return start + places / scope.maximum(last, 1) * (stop - start)
@@ -177,7 +194,7 @@ def logspace_op(operator: Operator, scope: Scope) -> Value:
 
 @register("one_hot_v2", "one_hot", ignores={"allow_out_of_range"})
 def one_hot_v2_op(operator: Operator, scope: Scope) -> Value:
-    x, (depth,) = scope.input(operator, "X"), scope.size_list(operator, "depth", "depth_tensor")
+    x, depth = scope.input(operator, "X"), scope.size(operator, "depth", "depth_tensor")
     labels = x if operator.type == "one_hot" else scope.unsqueeze(x, [-1])
     # Not OneHot, which counts a negative label from the end.
     return scope.cast(scope.Equal(labels, scope.cast(scope.range(0, depth), x.dtype)), scope.dtype(operator))

@@ -5,7 +5,8 @@ from __future__ import annotations
 from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.math.reductions import total
-from fluid_onnx.ops import Offsets, Operator, Scope, Size, Value, register
+from fluid_onnx.ops import Offsets, Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import MATRICES
 
 
 def diagonal_numbers(scope: Scope, rows: Size, columns: Size) -> Value:
@@ -39,7 +40,7 @@ def _embed(scope: Scope, x: Value, offset: int, filler: float = 0) -> Value:
 
 @register("eye")
 def eye_op(operator: Operator, scope: Scope) -> Value:
-    (rows,), (columns,) = scope.size_list(operator, "num_rows"), scope.size_list(operator, "num_columns")
+    rows, columns = scope.size(operator, "num_rows"), scope.size(operator, "num_columns")
     return identity(scope, rows, rows if columns == -1 else columns, scope.dtype(operator))
 
 
@@ -72,6 +73,8 @@ def diag_v2_op(operator: Operator, scope: Scope) -> Value:
 
 
 def _from_last(scope: Scope, x: Value, first: int, second: int) -> Value:
+    if normal_axis(first, x.rank) == normal_axis(second, x.rank):
+        raise UnsupportedError("the two axes of its matrices are the same")
     places = {normal_axis(first, x.rank): x.rank - 2, normal_axis(second, x.rank): x.rank - 1}
     others = iter(range(x.rank))
     return scope.transpose(x, [places[axis] if axis in places else next(others) for axis in range(x.rank)])
@@ -83,20 +86,20 @@ def diag_embed_op(operator: Operator, scope: Scope) -> Value:
     return _from_last(scope, matrices, operator.attr("dim1"), operator.attr("dim2"))
 
 
-@register("diagonal")
+@register("diagonal", needs={"Input": MATRICES})
 def diagonal_op(operator: Operator, scope: Scope) -> Value:
     names = ("dim1", "dim2") if "dim1" in operator.attrs else ("axis1", "axis2")  # as 1.8's trace has them
     matrices = _to_last(scope, scope.input(operator, "Input"), *map(operator.attr, names))
     return diagonal_of(scope, matrices, operator.attr("offset"))
 
 
-@register("trace", offsets=Offsets.NEVER)
+@register("trace", offsets=Offsets.NEVER, needs={"Input": MATRICES})
 def trace_op(operator: Operator, scope: Scope) -> Value:
     diagonals = diagonal_op(operator, scope)
     return as_scalar_of_release(operator, scope, total(scope, diagonals, [diagonals.rank - 1]))
 
 
-@register("fill_diagonal_tensor")
+@register("fill_diagonal_tensor", needs={"X": MATRICES})
 def fill_diagonal_tensor_op(operator: Operator, scope: Scope) -> Value:
     x, y = scope.inputs(operator, "X", "Y")
     axes, offset = (operator.attr("dim1"), operator.attr("dim2")), operator.attr("offset")

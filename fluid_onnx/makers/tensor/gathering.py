@@ -8,6 +8,7 @@ from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.makers.tensor.repeating import broadcast_sizes
 from fluid_onnx.ops import Offsets, Operator, Scope, Value, register
+from fluid_onnx.variables.needs import HAS_AXES, POSITIVE, Tensors
 
 
 def as_index(scope: Scope, index: Value) -> Value:
@@ -23,7 +24,7 @@ def true_places(scope: Scope, x: Value) -> Value:
 def gather_op(operator: Operator, scope: Scope) -> Value:
     x, index = scope.inputs(operator, "X", "Index")
     index = scope.squeeze(index, [1]) if index.rank == 2 else index
-    return scope.Gather(x, as_index(scope, index), axis=normal_axis(scope.fixed(operator, "axis", "Axis"), x.rank))
+    return scope.Gather(x, as_index(scope, index), axis=normal_axis(scope.fixed_axis(operator, "axis", "Axis"), x.rank))
 
 
 @register("index_select", offsets=Offsets.ALWAYS)
@@ -32,7 +33,7 @@ def index_select_op(operator: Operator, scope: Scope) -> Value:
     return scope.Gather(x, as_index(scope, scope.reshape(index, [-1])), axis=normal_axis(operator.attr("dim"), x.rank))
 
 
-@register("gather_nd", offsets=Offsets.ALWAYS)
+@register("gather_nd", offsets=Offsets.ALWAYS, needs={"Index": HAS_AXES})
 def gather_nd_op(operator: Operator, scope: Scope) -> Value:
     x, index = scope.inputs(operator, "X", "Index")
     if index.dims[-1] == 0:
@@ -60,6 +61,7 @@ def take_along_axis_op(operator: Operator, scope: Scope) -> Value:
 
 def is_placed_flat(scope: Scope, x: Value, index: Value, axis: int) -> bool:
     """Whether it shows that earlier releases see all the axes before `axis` as one, and all those after it too."""
+    Tensors(rank=x.rank).check("Index", index)
     merged = [*range(1, axis), *range(axis + 2, x.rank)]
     if all(x.dims[other] == index.dims[other] for other in merged):
         return False
@@ -79,7 +81,7 @@ def index_sample_op(operator: Operator, scope: Scope) -> Value:
 
 @register("multiplex", offsets=Offsets.NEVER)
 def multiplex_op(operator: Operator, scope: Scope) -> Value:
-    choices, index = scope.input_list(operator, "X"), scope.reshape(scope.input(operator, "Ids"), [-1])
+    choices, index = scope.some_inputs(operator, "X"), scope.reshape(scope.input(operator, "Ids"), [-1])
     pairs = scope.stack([scope.cast(index, INT64), scope.range(0, scope.dim(index, 0))], 1)
     return scope.GatherND(scope.stack(choices, 0), pairs)
 
@@ -99,7 +101,7 @@ def masked_select_op(operator: Operator, scope: Scope) -> Value:
     return scope.Gather(x, scope.squeeze(true_places(scope, mask), [0]))
 
 
-@register("shard_index")
+@register("shard_index", needs={"nshards": POSITIVE})
 def shard_index_op(operator: Operator, scope: Scope) -> Value:
     x, size = scope.input(operator, "X"), -(-operator.attr("index_num") // operator.attr("nshards"))
     return scope.Where(scope.Equal(x / size, operator.attr("shard_id")), x % size, operator.attr("ignore_value"))

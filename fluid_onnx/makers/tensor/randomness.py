@@ -6,12 +6,12 @@ from functools import partial
 
 import numpy as np
 
-from fluid_onnx.graph.element_types import FLOAT32, FLOAT64, INT64, DType
+from fluid_onnx.graph.element_types import FLOAT32, FLOAT64, INT64, DType, is_float
 from fluid_onnx.graph.protos import type_number
 from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.makers.tensor.creation import batch_like_sizes
 from fluid_onnx.makers.tensor.sorting import top
-from fluid_onnx.ops import Offsets, Operator, Scope, Size, Value, register
+from fluid_onnx.ops import Offsets, Operator, Scope, Size, UnsupportedError, Value, register
 
 FEWEST_COINS = 24
 
@@ -34,6 +34,8 @@ def _has_kernels(scope: Scope) -> bool:
 def uniform(scope: Scope, sizes: list[Size], dtype: DType = FLOAT32) -> Value:
     if _has_kernels(scope):
         return _draw(scope, "RandomUniform", sizes, dtype)
+    if not is_float(dtype):
+        raise UnsupportedError(f"it draws real numbers, which {dtype} cannot hold")
     # Toss coins, and add up a scattered weight for each head, modulo 1. As binary digits the coins would not do:
     # a runtime may seed successive Dropouts with successive numbers, which ties their coins together.
     digits = np.finfo(dtype).nmant + 1
@@ -117,7 +119,7 @@ def _choose(scope: Scope, weights: Value, count: Size) -> Value:
 
 @register_random("multinomial")
 def multinomial_op(operator: Operator, scope: Scope) -> Value:
-    weights, (count,) = scope.input(operator, "X"), scope.size_list(operator, "num_samples")
+    weights, count = scope.input(operator, "X"), scope.size(operator, "num_samples")
     if operator.attr("replacement") or count == 1:
         return _choose(scope, weights, count)
     # A race: each place waits for an exponential time, at the rate of its weight.

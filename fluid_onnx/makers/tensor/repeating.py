@@ -4,7 +4,8 @@ from __future__ import annotations
 
 from fluid_onnx.graph.element_types import INT64
 from fluid_onnx.graph.opsets import TO_END, normal_axis
-from fluid_onnx.ops import Offsets, Operator, Scope, Size, Value, register
+from fluid_onnx.ops import Offsets, Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import HAS_AXES, Tensors
 
 
 @register("expand_v2")
@@ -48,6 +49,9 @@ def expand_op(operator: Operator, scope: Scope) -> Value:
 @register("expand_as", offsets=Offsets.NEVER)
 def expand_as_op(operator: Operator, scope: Scope) -> Value:
     x, like = scope.inputs(operator, "X", "target_tensor")
+    Tensors(rank=x.rank).check("target_tensor", like)
+    if 0 in x.dims:
+        raise UnsupportedError("its input is empty, so no number of copies gives the target's shape")
     return _tile(scope, x, [new // old for new, old in zip(scope.dims(like), scope.dims(x), strict=True)])
 
 
@@ -66,13 +70,13 @@ def broadcast_sizes(scope: Scope, values: list[Value], skipped: int = 0) -> list
 
 @register("broadcast_tensors")
 def broadcast_tensors_op(operator: Operator, scope: Scope) -> list[Value]:
-    values = scope.input_list(operator, "X")
+    values = scope.some_inputs(operator, "X")
     return [scope.expand(value, broadcast_sizes(scope, values)) for value in values]
 
 
 @register("meshgrid", offsets=Offsets.NEVER)
 def meshgrid_op(operator: Operator, scope: Scope) -> list[Value]:
-    lines = [scope.reshape(x, [-1]) for x in scope.input_list(operator, "X")]
+    lines = [scope.reshape(x, [-1]) for x in scope.some_inputs(operator, "X")]
     sizes, axes = [scope.dim(line, 0) for line in lines], set(range(len(lines)))
     return [scope.expand(scope.unsqueeze(line, list(axes - {axis})), sizes) for axis, line in enumerate(lines)]
 
@@ -91,17 +95,17 @@ def roll_op(operator: Operator, scope: Scope) -> Value:
     rolled = x if axes else scope.reshape(x, [-1])
     for axis, shift in zip(axes or [0], shifts, strict=False):
         sizes = scope.dims(rolled)
-        cut = -shift % scope.maximum(sizes[axis], 1)
+        cut = -shift % scope.maximum(scope.dim(rolled, axis), 1)
         parts = [scope.slice(rolled, [axis], [cut], [TO_END]), scope.slice(rolled, [axis], [0], [cut])]
         rolled = scope.concat(parts, axis)
         scope.assume(rolled, sizes)
     return scope.reshape(rolled, scope.dims(x))
 
 
-@register("repeat_interleave", ignores={"output_size"})
+@register("repeat_interleave", ignores={"output_size"}, needs={"X": HAS_AXES})
 def repeat_interleave_op(operator: Operator, scope: Scope) -> Value:
     x, counts = scope.input(operator, "X"), scope.optional(operator, "RepeatsTensor")
-    axis, (count,) = normal_axis(operator.attr("dim"), x.rank), scope.size_list(operator, "Repeats")
+    axis, count = normal_axis(operator.attr("dim"), x.rank), scope.size(operator, "Repeats")
     sizes = scope.dims(x)
     if counts is None or counts.size == 1:
         count = count if counts is None else scope.sizes(counts)[0]

@@ -9,6 +9,7 @@ from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.makers.tensor.gathering import around_axis, is_placed_flat, true_places
 from fluid_onnx.makers.tensor.repeating import broadcast_sizes
 from fluid_onnx.ops import Offsets, Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import HAS_AXES, Tensors
 
 ADDING_LIMIT = "adding needs opset 16"
 
@@ -51,12 +52,14 @@ def scatter_op(operator: Operator, scope: Scope) -> Value:
     return add_along(scope, cleared, index, updates)
 
 
-@register("scatter_nd_add", opset=16)
+@register("scatter_nd_add", opset=16, needs={"Index": HAS_AXES})
 def scatter_nd_add_op(operator: Operator, scope: Scope) -> Value:
     x, index, updates = scope.inputs(operator, "X", "Index", "Updates")
     depth = index.dims[-1]
     if not isinstance(depth, int):
         depth = x.rank + index.rank - 1 - updates.rank
+    if not 0 <= depth <= x.rank:
+        raise UnsupportedError(f"its indices have {depth} coordinates, but its input has rank {x.rank}")
     if depth == 0:
         return x + scope.reduce("ReduceSum", updates, range(index.rank - 1))
     index = scope.cast(index, INT64)
@@ -98,17 +101,20 @@ def put_at(scope: Scope, x: Value, indices: list[Value], value: Value, *, accumu
 @register("index_put", limits=ADDING_LIMIT)
 def index_put_op(operator: Operator, scope: Scope) -> Value:
     x, value = scope.inputs(operator, "x", "value")
-    return put_at(scope, x, scope.input_list(operator, "indices"), value, accumulate=operator.attr("accumulate"))
+    return put_at(scope, x, scope.some_inputs(operator, "indices"), value, accumulate=operator.attr("accumulate"))
 
 
 _REDUCTIONS = {"add": "add", "mean": "add", "mul": "mul", "multiply": "mul", "amax": "max", "amin": "min"}
 
 
-@register("put_along_axis", limits="add, mean and mul need opset 16; amax and amin need opset 18")
+@register(
+    "put_along_axis", limits="add, mean and mul need opset 16; amax and amin need opset 18", needs={"Input": HAS_AXES}
+)
 def put_along_axis_op(operator: Operator, scope: Scope) -> Value:
     x, index, value = scope.inputs(operator, "Input", "Index", "Value")
     axis, value = normal_axis(operator.attr("Axis"), x.rank), scope.cast(value, x.dtype)
     how, includes_self = operator.attr("Reduce"), operator.attr("Include_self")
+    Tensors(rank=x.rank).check("Index", index)
     if not any(is_placed_flat(scope, tensor, index, axis) for tensor in (x, value) if tensor.rank == index.rank):
         return _put_along(scope, x, index, value, axis, how, includes_self)
     flat_x, flat_index, flat_value = (around_axis(scope, tensor, axis) for tensor in (x, index, value))

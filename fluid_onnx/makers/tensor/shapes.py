@@ -9,6 +9,7 @@ from fluid_onnx.graph.opsets import TO_END, normal_axis
 from fluid_onnx.graph.values import Shape
 from fluid_onnx.makers.common import as_scalar_of_release
 from fluid_onnx.ops import Offsets, Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.variables.needs import require_length
 
 
 @register("reshape2", "reshape", ignores={"inplace"})
@@ -106,21 +107,22 @@ def unsqueeze2_op(operator: Operator, scope: Scope) -> Value:
 
 @register("concat", offsets=Offsets.ALWAYS)
 def concat_op(operator: Operator, scope: Scope) -> Value:
-    return scope.concat(scope.input_list(operator, "X"), scope.fixed(operator, "axis", "AxisTensor"))
+    return scope.concat(scope.some_inputs(operator, "X"), scope.fixed_axis(operator, "axis", "AxisTensor"))
 
 
 @register("stack", offsets=Offsets.ALWAYS)
 def stack_op(operator: Operator, scope: Scope) -> Value:
-    return scope.stack(scope.input_list(operator, "X"), operator.attr("axis"))
+    return scope.stack(scope.some_inputs(operator, "X"), operator.attr("axis"))
 
 
 @register("split")
 def split_op(operator: Operator, scope: Scope) -> list[Value]:
-    x, axis = scope.input(operator, "X"), scope.fixed(operator, "axis", "AxisTensor")
+    x, axis = scope.input(operator, "X"), scope.fixed_axis(operator, "axis", "AxisTensor")
     sections, count = scope.size_list(operator, "sections", "SectionsTensorList"), operator.attr("num")
     whole: Size = scope.dim(x, axis)
     if count > 0 and "SectionsTensorList" not in operator.inputs:
-        sections = [whole // len(operator.outputs["Out"])] * len(operator.outputs["Out"])
+        sections = [whole // len(operator.output_slot("Out"))] * len(operator.output_slot("Out"))
+    require_length("sections", sections, len(operator.output_slot("Out")))
     rest = whole - sum(size for size in sections if size != -1) if -1 in sections else 0
     return scope.split(x, [rest if size == -1 else size for size in sections], axis)
 
@@ -135,7 +137,7 @@ def unbind_op(operator: Operator, scope: Scope) -> list[Value]:
 def _columns(operator: Operator, scope: Scope) -> list[Value]:
     start, length = operator.attr("start_index"), operator.attr("length")
     end = TO_END if length < 0 or start < 0 <= start + length else start + length
-    return [scope.slice(x, [1], [start], [end]) for x in scope.input_list(operator, "X")]
+    return [scope.slice(x, [1], [start], [end]) for x in scope.some_inputs(operator, "X")]
 
 
 @register("partial_concat", offsets=Offsets.ALWAYS)

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 from typing import NamedTuple
 
-import numpy as np
-
 from fluid import releases
 from fluid_onnx.graph.inference import END
 from fluid_onnx.graph.opsets import TO_END, normal_axis
 from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.makers.common import as_scalar_of_release
-from fluid_onnx.makers.tensor.creation import listed_values
+from fluid_onnx.makers.tensor.creation import in_shape, listed_values
 from fluid_onnx.ops import Offsets, Operator, Scope, Size, Value, register
+from fluid_onnx.variables.needs import require_length
 
 
 class Span(NamedTuple):
@@ -30,7 +29,10 @@ def _spans(operator: Operator, scope: Scope, x: Value, steps_name: str | None = 
 
     axes = [normal_axis(axis, x.rank) for axis in operator.attr("axes")]
     steps = (bounds(steps_name) if steps_name else []) or [1] * len(axes)
-    spans = [Span(*parts) for parts in zip(axes, bounds("starts"), bounds("ends"), steps, strict=True)]
+    starts, ends = bounds("starts"), bounds("ends")
+    for name, sizes in (("starts", starts), ("ends", ends), ("steps", steps)):
+        require_length(name, sizes, len(axes))
+    spans = [Span(*parts) for parts in zip(axes, starts, ends, steps, strict=True)]
     return [span if scope.is_natural(span.step) else _backwards(operator, scope, x, span) for span in spans]
 
 
@@ -105,7 +107,7 @@ def _assign(scope: Scope, x: Value, spans: list[Span], value: Value) -> Value:
 def set_value_op(operator: Operator, scope: Scope) -> Value:
     x, value, shape = scope.input(operator, "Input"), scope.optional(operator, "ValueTensor"), operator.attr("shape")
     listed, dropped = listed_values(operator), operator.attr("decrease_axes")
-    value = scope.constant(np.reshape(listed, shape), x.dtype) if value is None else scope.cast(value, x.dtype)
+    value = scope.constant(in_shape(listed, shape), x.dtype) if value is None else scope.cast(value, x.dtype)
 
     # The value broadcasts against the slice as Python indexes it: without the dropped axes, and with the new ones.
     indexed: list[int | None] = [axis for axis in range(x.rank) if axis not in dropped]

@@ -14,6 +14,7 @@ from fluid_onnx.makers.math.cumulative import accumulate, positions
 from fluid_onnx.makers.math.logic import is_nan
 from fluid_onnx.makers.math.reductions import axes_of
 from fluid_onnx.ops import Offsets, Operator, Scope, Size, Value, register
+from fluid_onnx.variables.needs import NUMERIC
 
 
 def top(scope: Scope, x: Value, axis: int, count: Size | None = None, *, largest: bool = False) -> list[Value]:
@@ -46,9 +47,9 @@ def _with_indices(results: list[Value]) -> dict[str, Value]:
     return dict(zip(("Out", "Indices"), results, strict=True))
 
 
-@register("top_k_v2", "top_k", ignores={"sorted"}, offsets=Offsets.ALWAYS)
+@register("top_k_v2", "top_k", ignores={"sorted"}, offsets=Offsets.ALWAYS, needs={"X": NUMERIC})
 def top_k_v2_op(operator: Operator, scope: Scope) -> dict[str, Value]:
-    x, (count,) = scope.input(operator, "X"), scope.size_list(operator, "k", "K")
+    x, count = scope.input(operator, "X"), scope.size(operator, "k", "K")
     axis = operator.attr("axis", -1)
     filled = _filled_if_empty(scope, x, axis, count, _nan_as(x))
     values, places = top(scope, filled, axis, count, largest=operator.attr("largest", True))
@@ -88,7 +89,9 @@ def mode_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     return _with_indices([scope.squeeze(part, [] if keep else [axis]) for part in found])
 
 
-@register("median", "nanmedian", limits="the places of the median are given only in the mode 'min'")
+@register(
+    "median", "nanmedian", limits="the places of the median are given only in the mode 'min'", needs={"X": NUMERIC}
+)
 def median_op(operator: Operator, scope: Scope) -> dict[str, Value]:
     x = scope.input(operator, "X")
     axes, sizes = axes_of(operator, scope, x, "axis"), scope.dims(x)
