@@ -3,8 +3,6 @@
 FUZZ_ROUNDS=10000 makes a long run.
 """
 
-import contextlib
-import json
 import os
 import random
 
@@ -12,10 +10,10 @@ import pytest
 
 from fluid.errors import ModelError
 from fluid.read.load import load_program
+from tests.read.mutating import mutate_bytes, mutate_json
 from tests.tiny_models import add_block, add_op, combined, linear_desc, linear_pir, pir_op, pir_region, pir_value, write
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 400))
-ODD_VALUES = [None, True, 0, -1, 5, 2**70, 0.5, float("nan"), "", "p", "\ud800", [], {}, [[]], [None], {"#": "NULL"}]
 
 
 def desc_with_a_loop():
@@ -40,32 +38,6 @@ def pir_with_a_loop():
     )
 
 
-def mutate_bytes(data, rng):
-    data = bytearray(data)
-    for _ in range(rng.randint(1, 3)):
-        start = rng.randrange(len(data) + 1)
-        removed, added = rng.choice([(1, 1)] * 6 + [(4, 4), (1, 0), (0, 1), (len(data), 1)])
-        data[start : start + removed] = rng.choice([rng.randbytes(added), bytes([rng.randrange(20)]) * added])
-    return bytes(data)
-
-
-def places(node):
-    for key in list(node) if isinstance(node, dict) else range(len(node)):
-        yield node, key
-        if isinstance(node[key], dict | list):
-            yield from places(node[key])
-
-
-def mutate_json(data, rng):
-    root = json.loads(data)
-    (parent, key), (other, other_key) = rng.sample(list(places(root)), 2)
-    if rng.random() < 0.2:
-        del parent[key]
-    else:
-        parent[key] = rng.choice([rng.choice(ODD_VALUES), json.loads(json.dumps(other[other_key]))])
-    return json.dumps(root).encode()
-
-
 def check_is_sound(program):
     names = [*program.inputs, *program.outputs.values()]
     for operator in program.block.walk():
@@ -78,19 +50,33 @@ def check_is_sound(program):
         assert stored is None or stored.load().shape == program.variables[name].shape
 
 
+def is_read(folder):
+    """Any other exception than a refusal that names a file fails the test."""
+    try:
+        program = load_program(folder)
+    except ModelError as error:
+        assert str(folder) in str(error)
+        return False
+    check_is_sound(program)
+    return True
+
+
+# Some damage is harmless, so a reader that refuses nearly everything is wrong too.
+# Each floor is about two thirds of the share that is read.
 @pytest.mark.parametrize(
-    ("program", "mutated", "mutate"),
+    ("program", "mutated", "mutate", "least_share_read"),
     [
-        ("m.pdmodel", "m.pdmodel", mutate_bytes),
-        ("m.pdmodel", "m.pdiparams", mutate_bytes),
-        ("m.json", "m.json", mutate_bytes),
-        ("m.json", "m.json", mutate_json),
+        ("m.pdmodel", "m.pdmodel", mutate_bytes, 0.07),
+        ("m.pdmodel", "m.pdiparams", mutate_bytes, 0.09),
+        ("m.json", "m.json", mutate_bytes, 0.02),
+        ("m.json", "m.json", mutate_json, 0.2),
     ],
 )
-def test_mutated_files(tmp_path, program, mutated, mutate):
+def test_mutated_files(tmp_path, program, mutated, mutate, least_share_read):
     files = {program: pir_with_a_loop() if program == "m.json" else desc_with_a_loop(), "m.pdiparams": combined()}
-    check_is_sound(load_program(write(tmp_path, files)))
+    assert is_read(write(tmp_path, files))
+    read = 0
     for seed in range(ROUNDS):
         write(tmp_path, {mutated: mutate(files[mutated], random.Random(seed))})
-        with contextlib.suppress(ModelError):
-            check_is_sound(load_program(tmp_path))
+        read += is_read(tmp_path)
+    assert least_share_read <= read / ROUNDS < 1

@@ -12,42 +12,18 @@ import onnxruntime
 import pytest
 
 import fluid_onnx
-from fluid.read.desc import program_desc_class
-from fluid_onnx.ops import node_maker
 from tests.harness import recorded
 from tests.harness.building import save_case
 from tests.harness.cases import load_family
 from tests.harness.recordings import read_family, recording_path
-from tests.read.test_fuzz import mutate_bytes, mutate_json
+from tests.read.mutating import mutate_bytes, mutate_desc, mutate_json, mutate_pir
 
 ROUNDS = int(os.environ.get("FUZZ_ROUNDS", 240))
 MUTANTS_A_MODEL = 10
-ODD_INTEGERS = [0, 1, -1, 2, 3, -7, 100, 2**31 - 1, -(2**31)]
-ODD_FLOATS = [0.0, -1.0, 1e30, 1e-30, float("inf"), float("nan")]
-
-
-def mutate_desc(data, draw):
-    """Keep the file well formed, so that the damage reaches the makers."""
-    message = program_desc_class().FromString(data)
-    block = draw.choice([block for block in message.blocks if block.ops])
-    op, var = draw.choice(block.ops), draw.choice(message.blocks[0].vars)
-    slots, way = [*op.inputs, *op.outputs], draw.randrange(8)
-    if way == 0:
-        op.type = draw.choice(sorted(node_maker))
-    elif way == 1 and slots:
-        draw.choice(slots).arguments[:] = [var.name] * draw.choice([0, 1, 1, 1, 2])
-    elif way == 2:
-        var.type.lod_tensor.tensor.dims[:] = draw.choices([-1, 0, 1, 3, 2**20], k=draw.randrange(6))
-        var.type.lod_tensor.tensor.data_type = draw.choice([0, 2, 3, 4, 5, 5, 5, 6, 20])
-    elif op.attrs:
-        attr = draw.choice(op.attrs)
-        attr.i, attr.l, attr.f = draw.choice(ODD_INTEGERS), draw.choice(ODD_INTEGERS), draw.choice(ODD_FLOATS)
-        attr.b = not attr.b
-        for values in (attr.ints, attr.longs):
-            values[:] = [
-                draw.choice([v, v, *ODD_INTEGERS]) for v in [*values, 1][: len(values) + draw.choice([0, 0, 1, -1])]
-            ]
-    return message.SerializeToString()
+DESC_MUTATIONS = [mutate_bytes, *[mutate_desc] * 4]
+PIR_MUTATIONS = [mutate_bytes, mutate_json, *[mutate_pir] * 3]
+# Much damage leaves a model that still has a meaning, so a converter that refuses nearly everything is wrong too.
+LEAST_SHARE_CONVERTED = 0.25
 
 
 def save_some_model(release, draw, folder):
@@ -73,17 +49,17 @@ def mutants(release, count, folder):
         program = save_some_model(release, draw, folder)
         original = program.read_bytes()
         for _ in range(MUTANTS_A_MODEL):
-            mutate = mutate_bytes if draw.random() < 0.2 else mutate_json if release == "3" else mutate_desc
+            mutate = draw.choice(PIR_MUTATIONS if release == "3" else DESC_MUTATIONS)
             program.write_bytes(mutate(original, draw))
             yield program
 
 
 def convert_or_refuse(program, target):
-    """Return whether it converted."""
+    """Return whether it converted. An InternalError is no refusal, and fails the test."""
     target.unlink(missing_ok=True)
     try:
         result = fluid_onnx.convert(program.parent, target)
-    except fluid_onnx.FluidOnnxError as error:
+    except (fluid_onnx.ModelError, fluid_onnx.UnsupportedError) as error:
         assert str(program.parent) in str(error)
         assert not target.exists()
         return False
@@ -98,7 +74,6 @@ def convert_or_refuse(program, target):
 @pytest.mark.parametrize("release", ["1.8.5", "2.6.2", "3"])
 def test_mutated_models(tmp_path, release):
     each = -(-ROUNDS // 3 // MUTANTS_A_MODEL) * MUTANTS_A_MODEL
-    outcomes = {
-        convert_or_refuse(program, tmp_path / "out.onnx") for program in mutants(release, each, tmp_path / "model")
-    }
-    assert outcomes == {True, False}
+    target = tmp_path / "out.onnx"
+    converted = sum(convert_or_refuse(program, target) for program in mutants(release, each, tmp_path / "model"))
+    assert LEAST_SHARE_CONVERTED <= converted / each < 1
