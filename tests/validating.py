@@ -10,7 +10,8 @@ from fluid.read.load import load_program
 from fluid.run.reference import Paddle
 from fluid_onnx import convert
 from fluid_onnx.api.validating import validate_with
-from fluid_onnx.validation.settings import Options
+from fluid_onnx.running.onnx_file import bodies, graphs_within, origins
+from fluid_onnx.validation.settings import ValidationOptions
 from tests.harness import build, recorded
 from tests.harness.building import save_case
 from tests.harness.cases import load_family
@@ -34,10 +35,10 @@ class Export:
         convert(model, self.onnx, **conversion)
 
     def validate(self, **options):
-        return validate_with(shared_paddle(), self.model, self.onnx, Options(**options))
+        return validate_with(shared_paddle(), self.model, self.onnx, ValidationOptions(**options))
 
     def operator(self, *types, number=0):
-        return [operator for operator in self.program.block.operators if operator.type in types][number]
+        return [operator for operator in self.program.block.walk() if operator.type in types][number]
 
     def edit(self, change, **saving):
         model = onnx.load(self.onnx)
@@ -49,13 +50,14 @@ class Export:
 
         def change(model):
             label = f"{operator.saved_type}.{operator.index}"
-            own = [node for node in model.graph.node if label in (node.name.split("/")[0], *node.doc_string.split())]
-            graphs = [attribute.g for node in own for attribute in node.attribute]
-            read = {name for node in (*own, *(node for graph in graphs for node in graph.node)) for name in node.input}
-            weights = [
-                weight for graph in (model.graph, *graphs) for weight in graph.initializer if weight.name in read
-            ]
-            weight = max((w for w in weights if w.data_type == w.FLOAT), key=lambda w: numpy_helper.to_array(w).size)
+            graphs = list(graphs_within(model.graph))
+            own = [node for graph in graphs for node in graph.node if label in origins(node)]
+            own += [inner for node in own for body in bodies(node) for inner in body.node]
+            read = {name for node in own for name in node.input}
+            weights = [weight for graph in graphs for weight in graph.initializer if weight.name in read]
+            weight = max(
+                (w for w in weights if w.data_type in (w.FLOAT, w.FLOAT16)), key=lambda w: numpy_helper.to_array(w).size
+            )
             array = numpy_helper.to_array(weight)
             weight.CopyFrom(numpy_helper.from_array((array * factor).astype(array.dtype), weight.name))
 

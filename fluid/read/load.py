@@ -6,7 +6,7 @@ import gc
 from pathlib import Path
 
 from fluid.errors import ModelError
-from fluid.program import Format, Program
+from fluid.program import Format, Program, StoredTensor
 from fluid.read import eras, limits
 from fluid.read.attribute_kinds import kinds_of
 from fluid.read.counting import count_desc_operators, count_pir_operators
@@ -16,7 +16,7 @@ from fluid.read.limits import DamageError, LimitError
 from fluid.read.locate import ModelFiles, locate
 from fluid.read.pir import LaterVersionError, read_pir
 from fluid.read.sniff import FETCH_AGAIN, HOW_TO_EXPORT, kind_of, refuse_foreign
-from fluid.read.weights import attach_parameters
+from fluid.read.weights import ParameterSource, attach_parameters
 
 _OPTIMISERS = {"sgd", "momentum", "adam", "adamw", "adagrad", "adadelta", "adamax", "rmsprop", "lamb", "ftrl"}
 
@@ -48,12 +48,24 @@ def load_program(
     return program
 
 
+def load_outline(path: Path) -> Program:
+    """Read a program file whose parameters are not at hand. They are marked as stored, but cannot be loaded."""
+    draft = _read(path)
+    for variable in draft.parameters.values():
+        if variable.dtype is not None:
+            variable.stored = StoredTensor(path, 0, 0, variable.dtype, variable.shape or ())
+    return _program_of(draft, path, ParameterSource({}))
+
+
 def _load(files: ModelFiles, paddle_version: str | None) -> Program:
     path = files.program
     draft = _read(path)
     if paddle_version is not None:
         eras.take_release(draft, paddle_version, path)
-    source = attach_parameters(draft, files, _read)
+    return _program_of(draft, path, attach_parameters(draft, files, _read))
+
+
+def _program_of(draft: Draft, path: Path, source: ParameterSource) -> Program:
     for operator in draft.block.walk():
         operator.defaults = eras.defaults_of(operator.type, draft.release)
         operator.kinds = kinds_of(operator.type)

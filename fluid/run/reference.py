@@ -8,15 +8,16 @@ import shutil
 import struct
 import sys
 import tempfile
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
 from fluid.dtypes import TYPE_NUMBERS
 from fluid.program import Program, Release
 from fluid.read.desc import program_desc_class
-from fluid.run import rewrite_desc, rewrite_pir, runner
-from fluid.run.taps import Excerpt, Tap
+from fluid.run import log_desc, log_pir, rewrite_desc, rewrite_pir, runner
+from fluid.run.taps import Excerpt, LogEntry, Tap, read_log
 from fluid.run.worker import Tensor, Worker
 
 _MESSAGE_LENGTH = 400
@@ -27,8 +28,8 @@ class Paddle:
 
     def __init__(self, python: str | os.PathLike[str] | None = None, timeout: float = 300) -> None:
         self.python = os.fspath(python or sys.executable)
-        if os.path.isdir(self.python):  # a virtual environment
-            self.python = os.path.join(self.python, "Scripts" if os.name == "nt" else "bin", "python")
+        if os.path.isdir(self.python):  # an environment
+            self.python = python_in(Path(self.python))
         # Not resolved: a virtual environment's interpreter is a link to one that lacks its packages.
         interpreter = os.path.abspath(shutil.which(self.python) or self.python)
         self._worker = Worker([interpreter, os.path.abspath(runner.__file__)], timeout)
@@ -39,13 +40,21 @@ class Paddle:
     def __exit__(self, *exception: object) -> None:
         self._worker.close()
 
+    @contextmanager
+    def hurried(self, seconds: float) -> Iterator[None]:
+        """Within the block, a run that takes longer than this has hung."""
+        usual = self._worker.timeout
+        self._worker.timeout = min(usual, seconds)
+        try:
+            yield
+        finally:
+            self._worker.timeout = usual
+
     def version(self) -> str:
         return self._worker.version()
 
     def release(self) -> Release | None:
-        """Return the version as numbers, or None for a development build, which calls itself 0.0.0."""
-        major, minor, patch = (int(part) for part in [*re.findall(r"\d+", self.version()), "0", "0", "0"][:3])
-        return (major, minor, patch) if major else None
+        return release_of(self.version())
 
     def run(
         self, program: Program, feed: Mapping[str, Tensor], taps: Iterable[Tap] = ()
@@ -53,14 +62,31 @@ class Paddle:
         """Return the program's outputs by name, and the values at `taps`."""
         taps = list(dict.fromkeys(taps))
         rewritten = (rewrite_pir if program.format == "pir" else rewrite_desc).with_taps(program, taps)
-        stored = [name for name, variable in program.variables.items() if variable.stored]
-        combined = None if program.params_file_holds_more else program.params_path  # Paddle loads only whole files
-        results = self._run(program, rewritten, stored, feed, combined)
+        results = self._run_whole(program, rewritten, feed)
         count = len(program.outputs)
         return dict(zip(program.outputs, results, strict=False)), dict(zip(taps, results[count:], strict=True))
 
+    def tap(self, program: Program, feed: Mapping[str, Tensor], taps: Iterable[Tap]) -> dict[Tap, Tensor]:
+        """Return the values at `taps`, without running what comes after the last of them."""
+        taps = list(dict.fromkeys(taps))
+        if not taps:
+            return {}
+        rewritten = (rewrite_pir if program.format == "pir" else rewrite_desc).with_taps(program, taps, only=True)
+        return dict(zip(taps, self._run_whole(program, rewritten, feed), strict=True))
+
+    def log(self, program: Program, feed: Mapping[str, Tensor], taps: Sequence[Tap]) -> list[LogEntry]:
+        """Return, in the order of running, every value that these taps inside loops and branches take."""
+        rewritten = (log_pir if program.format == "pir" else log_desc).with_log(program, taps)
+        *_, log = self._run_whole(program, rewritten, feed)
+        return [LogEntry(taps[number], values) for number, values in read_log(log.data)]
+
     def run_excerpt(self, program: Program, part: Excerpt, feed: Mapping[str, Tensor]) -> list[Tensor]:
         return self._run(program, part.program, part.parameters, feed, None)
+
+    def _run_whole(self, program: Program, saved: bytes, feed: Mapping[str, Tensor]) -> list[Tensor]:
+        stored = [name for name, variable in program.variables.items() if variable.stored]
+        combined = None if program.params_file_holds_more else program.params_path  # Paddle loads only whole files
+        return self._run(program, saved, stored, feed, combined)
 
     def _run(
         self, program: Program, saved: bytes, stored: Sequence[str], feed: Mapping[str, Tensor], combined: Path | None
@@ -73,8 +99,23 @@ class Paddle:
             if stored and not (combined and _link(params, combined)):
                 with params.open("wb") as file:
                     write_parameters(program, stored, file)
-            results = self._worker.run(feed, folder=folder, program=path.name, params=params.name if stored else None)
+            # Relative to its own working folder: on Windows, Paddle cannot open a path that is not ASCII.
+            relative = os.path.basename(folder)
+            results = self._worker.run(feed, folder=relative, program=path.name, params=params.name if stored else None)
         return list(results.values())
+
+
+def python_in(environment: Path) -> str:
+    if os.name != "nt":
+        return str(environment / "bin" / "python")
+    is_conda = (environment / "conda-meta").exists()
+    return str(environment / ("python.exe" if is_conda else "Scripts/python.exe"))
+
+
+def release_of(version: str) -> Release | None:
+    """Return a version as numbers, or None for a development build, which calls itself 0.0.0."""
+    major, minor, patch = (int(part) for part in [*re.findall(r"\d+", version), "0", "0", "0"][:3])
+    return (major, minor, patch) if major else None
 
 
 def excerpt(program: Program, indices: Collection[int], outputs: dict[str, str]) -> Excerpt:

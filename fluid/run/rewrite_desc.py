@@ -15,9 +15,9 @@ _FEED_LIST, _FETCH_LIST = 9, 10
 _CONSTANTS = {"fill_constant", "assign_value"}
 
 
-def with_taps(program: Program, taps: Sequence[Tap]) -> bytes:
-    """Return the program with one more output for each tap, after its own outputs."""
-    desc = _parse(program)
+def with_taps(program: Program, taps: Sequence[Tap], *, only: bool = False) -> bytes:
+    """Return the program with an output for each tap: after its own outputs, or else `only` those."""
+    desc = parse(program)
     block = desc.blocks[0]
     declared = {variable.name: variable for variable in block.vars}
     for variable in declared.values():
@@ -27,19 +27,21 @@ def with_taps(program: Program, taps: Sequence[Tap]) -> bytes:
     last_feed = max((index for index, op in operators.items() if op.type == "feed"), default=min(operators))
     copies: dict[int, list[Any]] = {}
     fetches = []
-    for column, tap in enumerate(taps, len(program.outputs)):
+    for column, tap in enumerate(taps, 0 if only else len(program.outputs)):
         copy = block.vars.add()
         copy.CopyFrom(declared[tap.variable])
         copy.name, copy.persistable = f"fluid_onnx.tap_{column}", False
         copies.setdefault(max(tap.after, last_feed), []).append(_operator(block, "assign", tap.variable, copy.name))
         fetches.append(_operator(block, "fetch", copy.name, holder, column))
+    if only:
+        operators = {index: op for index, op in operators.items() if index <= max(copies) and op.type != "fetch"}
     _set_operators(block, [op for index in operators for op in (operators[index], *copies.get(index, ()))] + fetches)
     return bytes(desc.SerializePartialToString())
 
 
 def excerpt(program: Program, indices: Collection[int], outputs: dict[str, str]) -> Excerpt:
     """Keep the top-level operators with these indices, fetching the variables that are the values of `outputs`."""
-    desc = _parse(program)
+    desc = parse(program)
     block = desc.blocks[0]
     kept, inputs = _slice(program, desc, indices)
     inner = [index for op in kept for index in _inner_blocks(desc, op)]
@@ -87,14 +89,14 @@ def _slice(program: Program, desc: Any, indices: Collection[int]) -> tuple[list[
 
 def _drop_other_blocks(desc: Any, inner: list[int]) -> None:
     order = [0, *inner]
-    blocks = [_copy(desc.blocks[index]) for index in inner]
+    blocks = [copy_of(desc.blocks[index]) for index in inner]
     for number, block in enumerate(blocks, 1):
         block.idx, block.parent_idx = number, order.index(block.parent_idx)
     del desc.blocks[1:]
     desc.blocks.extend(blocks)
 
 
-def _parse(program: Program) -> Any:
+def parse(program: Program) -> Any:
     desc = program_desc_class()()
     desc.MergeFromString(program.path.read_bytes())
     return desc
@@ -104,9 +106,14 @@ def _top_level(desc: Any) -> dict[int, Any]:
     """Copies of the first block's operators, by `Operator.index`."""
     operators, index = {}, 0
     for op in desc.blocks[0].ops:
-        operators[index] = _copy(op)
-        index += 1 + sum(len(desc.blocks[inner].ops) for inner in _inner_blocks(desc, op))
+        operators[index] = copy_of(op)
+        index += 1 + count_within(desc, op)
     return operators
+
+
+def count_within(desc: Any, op: Any) -> int:
+    """The number of operators in its blocks, at any depth."""
+    return sum(len(desc.blocks[inner].ops) for inner in _inner_blocks(desc, op))
 
 
 def _inner_blocks(desc: Any, op: Any) -> Iterator[int]:
@@ -123,7 +130,7 @@ def _operator(block: Any, kind: str, source: str, target: str, column: int | Non
     op.outputs.add(parameter="Out", arguments=[target])
     if column is not None:
         op.attrs.add(name="col", type=_INT, i=column)
-    return _copy(block.ops.pop())
+    return copy_of(block.ops.pop())
 
 
 def _set_operators(block: Any, operators: list[Any]) -> None:
@@ -131,7 +138,7 @@ def _set_operators(block: Any, operators: list[Any]) -> None:
     block.ops.extend(operators)
 
 
-def _copy(message: Any) -> Any:
+def copy_of(message: Any) -> Any:
     copy = type(message)()
     copy.CopyFrom(message)
     return copy

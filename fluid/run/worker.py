@@ -45,7 +45,7 @@ class Worker:
     """Starts at once, so that the import overlaps with the caller's work, and again after a crash."""
 
     def __init__(self, command: Sequence[str], timeout: float, environment: Mapping[str, str] | None = None) -> None:
-        self._timeout = timeout
+        self.timeout = timeout
         self._command, self._environment = command, environment
         self._scratch = tempfile.TemporaryDirectory(prefix="fluid-onnx-", ignore_cleanup_errors=True)
         self.folder = Path(self._scratch.name)
@@ -101,7 +101,7 @@ class Worker:
 
     def _receive(self) -> dict[str, Any]:
         assert self._process
-        timeout = self._timeout if self._version else max(self._timeout, _IMPORT_SECONDS)
+        timeout = self.timeout if self._version else max(self.timeout, _IMPORT_SECONDS)
         try:
             reply = self._replies.get(timeout=timeout)
             status = None if reply else self._process.wait(timeout)

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from fluid.program import Program
 from fluid.read.load import load_program
 from fluid_onnx.api.conversion_options import ConversionOptions
-from fluid_onnx.api.conversion_result import ConversionResult, TensorInfo, describe_release
+from fluid_onnx.api.conversion_result import ConversionResult, TensorInfo, data_note, describe_release
 from fluid_onnx.api.translation import translate
 from fluid_onnx.errors import UnsupportedError, our_faults_in
 from fluid_onnx.graph.values import Value
@@ -121,7 +121,7 @@ def _report(converted: Converted, written: _Written, options: ConversionOptions)
         reason = f"{converted.opset_reason} needs it" if converted.opset_reason else "no lower one is written"
         notes.insert(0, f"The opset is {model.opset}, not {asked}, because {reason}.")
     if written.data_path:
-        notes.append(f"The weights are in {written.data_path}. The two files belong together: keep them in one folder.")
+        notes.append(data_note(written.data_path))
     return ConversionResult(
         path=written.path,
         data_path=written.data_path,

@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass, replace
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 from fluid.releases import dotted
-from fluid_onnx.support.text import byte_size
+from fluid_onnx.support.text import byte_size, plain
 
 if TYPE_CHECKING:
     from fluid.program import Program
     from fluid_onnx.write.accounting import ParameterBytes
+    from fluid_onnx.write.destination import Destination
 
 FORMAT_NAMES = {"fluid": "Fluid", "pdmodel": ".pdmodel", "pir": "PIR"}
 
@@ -54,6 +55,21 @@ class ConversionResult:
             ("Wrote", f"{self.path} ({byte_size(self.size)})"),
         ]
         return "\n".join([table(rows), *self.notes])
+
+    def to_dict(self) -> dict[str, Any]:
+        """Return plain data for JSON."""
+        return dict(plain(asdict(self)))
+
+    def moved_to(self, destination: Destination) -> ConversionResult:
+        if not self.data_path:
+            return replace(self, path=destination.model)
+        notes = [note for note in self.notes if note != data_note(self.data_path)]
+        notes.append(data_note(destination.data))
+        return replace(self, path=destination.model, data_path=destination.data, notes=tuple(notes))
+
+
+def data_note(data_path: Path) -> str:
+    return f"The weights are in {data_path}. The two files belong together: keep them in one folder."
 
 
 def describe_release(program: Program) -> str:

@@ -11,10 +11,11 @@ import sys
 import traceback
 from collections.abc import Sequence
 from types import FrameType
+from typing import NoReturn
 
-from fluid_onnx import __version__
-from fluid_onnx.cli.flags import say
-from fluid_onnx.errors import FluidOnnxError, our_faults_in
+from fluid_onnx import __version__, errors
+from fluid_onnx.cli.flags import say, say_json
+from fluid_onnx.errors import FluidOnnxError, UsageError, our_faults_in
 
 COMMANDS = {
     "convert": "Export a PaddlePaddle inference model to ONNX.",
@@ -27,9 +28,20 @@ EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
 
 
+class _FlagError(UsageError):
+    def __init__(self, parser: argparse.ArgumentParser, message: str) -> None:
+        super().__init__(message)
+        self.parser = parser
+
+
+class _Parser(argparse.ArgumentParser):
+    def error(self, message: str) -> NoReturn:
+        raise _FlagError(self, message)  # so that it can be said in JSON too
+
+
 def main(argv: Sequence[str] | None = None) -> int:
     """The `fluid-onnx` command."""
-    parser = argparse.ArgumentParser(prog="fluid-onnx", description="Export PaddlePaddle models to ONNX, and prove it.")
+    parser = _Parser(prog="fluid-onnx", description="Export PaddlePaddle models to ONNX, and prove it.")
     _add_version(parser)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, purpose in COMMANDS.items():
@@ -39,7 +51,7 @@ def main(argv: Sequence[str] | None = None) -> int:
 
 def run_command(name: str, argv: Sequence[str] | None = None) -> int:
     """One command by itself, as convert.py and validate.py are."""
-    parser = argparse.ArgumentParser(description=COMMANDS[name], allow_abbrev=False)
+    parser = _Parser(description=COMMANDS[name], allow_abbrev=False)
     _set_up(parser, name)
     return _run(parser, argv)
 
@@ -51,6 +63,7 @@ def _add_version(parser: argparse.ArgumentParser) -> None:
 def _set_up(parser: argparse.ArgumentParser, name: str) -> None:
     command = importlib.import_module(f"fluid_onnx.cli.{name}")
     command.add_arguments(parser)
+    parser.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
     if name != "convert":  # whose flag does more
         parser.add_argument("--debug", action="store_const", const=[], help="show an error's traceback")
     _add_version(parser)
@@ -62,7 +75,12 @@ def _interrupt(number: int, frame: FrameType | None) -> None:
 
 
 def _run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
-    args = parser.parse_args(argv)
+    try:
+        args = parser.parse_args(argv)
+    except _FlagError as error:
+        if "--json" in (sys.argv if argv is None else argv):
+            _say_as_json("UsageError", str(error))
+        argparse.ArgumentParser.error(error.parser, str(error))
     args.owns_process = argv is None
     previous = signal.signal(signal.SIGTERM, _interrupt)  # so that half-written files are removed then too
     if args.debug is not None:
@@ -76,11 +94,9 @@ def _run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
     except FluidOnnxError as error:
         if args.debug is not None:
             say(traceback.format_exc(), sys.stderr)
-        say(f"error: {error}", sys.stderr)
-        return EXIT_ERROR
+        return _fail(args, _public_name(error), str(error))
     except MemoryError:
-        say("error: out of memory. Nothing was written.", sys.stderr)
-        return EXIT_ERROR
+        return _fail(args, "MemoryError", "out of memory. Nothing was written.")
     except KeyboardInterrupt:
         say("Interrupted.", sys.stderr)
         return EXIT_INTERRUPTED
@@ -89,3 +105,18 @@ def _run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
         return EXIT_BROKEN_PIPE
     finally:
         signal.signal(signal.SIGTERM, previous)
+
+
+def _fail(args: argparse.Namespace, kind: str, message: str) -> int:
+    say(f"error: {message}", sys.stderr)
+    if args.json:
+        _say_as_json(kind, message)
+    return EXIT_ERROR
+
+
+def _say_as_json(kind: str, message: str) -> None:
+    say_json({"error": {"type": kind, "message": message}})
+
+
+def _public_name(error: FluidOnnxError) -> str:
+    return next(kind.__name__ for kind in type(error).__mro__ if kind.__name__ in errors.__all__)

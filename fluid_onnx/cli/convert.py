@@ -9,11 +9,19 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fluid_onnx.cli import paddle2onnx, validate
-from fluid_onnx.cli.flags import Pairs, add_model_arguments, add_plugin_arguments, add_shape_argument, json_object, say
+from fluid_onnx.cli.flags import (
+    Pairs,
+    add_model_arguments,
+    add_plugin_arguments,
+    add_shape_argument,
+    json_object,
+    say,
+    say_json,
+)
 from fluid_onnx.cli.startup import import_lightly
 from fluid_onnx.errors import OpsetError, UsageError
 from fluid_onnx.write.destination import Destination
-from fluid_onnx.write.files import protecting
+from fluid_onnx.write.files import PathLike, protecting
 
 if TYPE_CHECKING:
     from fluid_onnx.api.conversion_result import ConversionResult
@@ -63,16 +71,32 @@ def run(args: argparse.Namespace) -> int:
     text_files = [value for value in (args.metadata or {}).values() if isinstance(value, Path)]
     args.metadata = {key: _text_of(value) for key, value in (args.metadata or {}).items()}
     import_lightly(args)
-    with protecting([*text_files, *args.plugin, args.calibration, args.data, args.paddle_python]):
-        if not args.validate:
-            _report(args, _convert_at_allowed_opset(args))
-            return 0
-        options = validate.checked_options(args)
-        destination = Destination.of(args.onnx_model, args.external_data)
-        validate.check_before_converting(args, options, [destination.model, destination.data])
-        _report(args, _convert_at_allowed_opset(args))
-        say("", sys.stderr if args.json else sys.stdout)
-        return validate.check(args, options, [args.fluid_model])
+    with protecting([*text_files, *args.plugin, args.calibration, args.data, args.reference, args.paddle_python]):
+        if args.validate:
+            return _convert_and_validate(args)
+        result = _convert_at_allowed_opset(args, args.onnx_model)
+        _report(args, result)
+        if args.json:
+            say_json(result.to_dict())
+        return 0
+
+
+def _convert_and_validate(args: argparse.Namespace) -> int:
+    from fluid_onnx.api.proving import convert_and_prove
+
+    conversion, validation = convert_and_prove(
+        lambda path: _convert_at_allowed_opset(args, path),
+        args.fluid_model,
+        Destination.of(args.onnx_model, args.external_data),
+        validate.checked_options(args),
+        validate.file_choices(args),
+    )
+    _report(args, conversion)
+    if args.json:
+        say_json(validation.to_dict() | {"conversion": conversion.to_dict()})
+    else:
+        say(f"\n{validation}")
+    return 0 if validation.passed else validate.EXIT_MISMATCH
 
 
 def _text_of(value: str | Path) -> str:
@@ -92,18 +116,18 @@ def _report(args: argparse.Namespace, result: ConversionResult) -> None:
         say(f"warning: {warning}", sys.stderr)
 
 
-def _convert_at_allowed_opset(args: argparse.Namespace) -> ConversionResult:
+def _convert_at_allowed_opset(args: argparse.Namespace, path: PathLike) -> ConversionResult:
     try:
-        return _convert(args, args.opset_version)
+        return _convert(args, path, args.opset_version)
     except OpsetError as error:
         if not args.enable_auto_update_opset:
             raise
-        result = _convert(args, error.needed)
+        result = _convert(args, path, error.needed)
     note = f"The opset is {result.opset}, not {args.opset_version}: it is the lowest that works."
     return replace(result, notes=(note, *result.notes))
 
 
-def _convert(args: argparse.Namespace, opset: int | None) -> ConversionResult:
+def _convert(args: argparse.Namespace, path: PathLike, opset: int | None) -> ConversionResult:
     from fluid_onnx.api.conversion import convert_files
     from fluid_onnx.api.conversion_options import ConversionOptions
 
@@ -115,7 +139,7 @@ def _convert(args: argparse.Namespace, opset: int | None) -> ConversionResult:
         "plugins": args.plugin,
         "debug": False if args.debug is None else args.debug,
     }
-    return convert_files(args.fluid_model, args.onnx_model, ConversionOptions.from_names(vars(args) | respelled))
+    return convert_files(args.fluid_model, path, ConversionOptions.from_names(vars(args) | respelled))
 
 
 def _names(flag: str, words: list[str] | None) -> list[str] | None:

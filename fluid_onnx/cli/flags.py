@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from typing import Any, TextIO
 
 from fluid_onnx.support.constants import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET, LOWEST_ASKED_OPSET
-from fluid_onnx.support.text import printable
+from fluid_onnx.support.text import plain, printable
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
@@ -17,6 +17,10 @@ def say(text: str, stream: TextIO | None = None) -> None:
     stream = stream or sys.stdout
     encoding = stream.encoding or "utf-8"
     print(printable(text).encode(encoding, "backslashreplace").decode(encoding), file=stream)
+
+
+def say_json(data: object) -> None:
+    print(json.dumps(plain(data), indent=1))
 
 
 class Pairs(argparse.Action):

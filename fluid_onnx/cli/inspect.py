@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import argparse
 import sys
+from dataclasses import asdict
 
-from fluid_onnx.cli.flags import add_file_arguments, add_plugin_arguments, say
+from fluid_onnx.cli.flags import add_file_arguments, add_plugin_arguments, say, say_json
 from fluid_onnx.cli.startup import import_lightly
 
 
@@ -30,13 +31,20 @@ def run(args: argparse.Namespace) -> int:
         say("warning: --plugin has no effect with --variables, which converts nothing.", sys.stderr)
     program = load_program(args.model, args.model_filename, args.params_filename, args.paddle_version)
     if args.variables is not None:
-        if lines := [line for line in inspection.operator_lines(program) if args.variables in line]:
-            say("\n".join(lines))
+        listed = [each for each in inspection.listed_operators(program) if args.variables in str(each)]
+        if args.json:
+            say_json([asdict(each) for each in listed])
+        elif listed:
+            say("\n".join(map(str, listed)))
         else:
             say(f"No operator outside loops and branches has '{args.variables}' in its line.", sys.stderr)
+        return 0
+    if args.json:
+        import_lightly(args)
+        say_json(inspection.contents_as_data(program) | asdict(inspection.prospects(program, args.plugin)))
         return 0
     say(inspection.contents(program))
     sys.stdout.flush()  # the rest waits for a trial conversion
     import_lightly(args)
-    say(inspection.prospects(program, args.plugin))
+    say(str(inspection.prospects(program, args.plugin)))
     return 0

@@ -5,8 +5,9 @@ from __future__ import annotations
 import argparse
 from collections import defaultdict
 
-from fluid_onnx.cli.flags import add_plugin_arguments, say
+from fluid_onnx.cli.flags import add_plugin_arguments, say, say_json
 from fluid_onnx.cli.startup import import_lightly
+from fluid_onnx.errors import UsageError
 
 PAGE = """\
 # Operators
@@ -31,11 +32,16 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
+    if args.json and args.markdown:
+        raise UsageError("Give --json or --markdown, not both.")
     import_lightly(args)
     from fluid_onnx.translate.plugins import plugged_in
 
     with plugged_in(args.plugin):
-        say(markdown().rstrip("\n") if args.markdown else _plain())
+        if args.json:
+            say_json([dict(zip(("name", "in_paddle_3", "opset", "limits"), row, strict=True)) for row in _rows()])
+        else:
+            say(markdown().rstrip("\n") if args.markdown else _plain())
     return 0
 
 

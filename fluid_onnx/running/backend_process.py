@@ -22,9 +22,10 @@ if TYPE_CHECKING:
 class Runtime:
     def __init__(self, backend: str, timeout: float) -> None:
         self.name = backend
+        self.backend = backends.named(backend)
         self._timeout = timeout
         self._worker = None
-        if backend in backends.BACKENDS and backend != "onnxruntime":
+        if not self.backend.can_be_stopped:
             environment = {**os.environ, "PYTHONPATH": os.pathsep.join(map(os.path.abspath, sys.path))}
             self._worker = Worker([sys.executable, "-m", __name__, backend], timeout, environment)
 

@@ -10,72 +10,89 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Mapping
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
-
-import numpy as np
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from fluid_onnx.errors import UsageError, ValidationError
 
-Arrays = dict[str, np.ndarray]
-Runner = Callable[[Mapping[str, np.ndarray]], Arrays]
+if TYPE_CHECKING:  # The commands list the backends before they import NumPy.
+    import numpy as np
 
-# Each backend's module, and the extra that installs it.
-BACKENDS = {
-    "onnxruntime": ("onnxruntime", "validate"),
-    "openvino": ("openvino", "openvino"),
-    "opencv": ("cv2", "opencv"),
-}
+Arrays = dict[str, "np.ndarray"]
+Runner = Callable[[Mapping[str, "np.ndarray"]], Arrays]
+
+
+class Loading(NamedTuple):
+    path: str
+    timeout: float | None
+    optimise: bool
+
+
+@dataclass(frozen=True, kw_only=True)
+class Backend:
+    name: str
+    module: str
+    package: str  # that installs it
+    load: Callable[[Any, Loading], Runner]  # given the module
+    can_be_stopped: bool = False  # or else it is kept in a process of its own, as it may hang or crash
+    can_skip_optimising: bool = False
+    returns_sequences: bool = False
+    takes_open_sizes: bool = False  # everywhere that ONNX allows them
+    describes_empty_tensors: bool = True  # or else they come back without their shape and type
+    telemetry_modules: tuple[str, ...] = ()  # it reports its own import over the network, unless these are missing
+
+    def imported(self) -> Any:
+        os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
+        for name in self.telemetry_modules:
+            sys.modules.setdefault(name, None)  # type: ignore[arg-type]
+        try:
+            return importlib.import_module(self.module)
+        except ImportError as error:
+            raise ValidationError(f"{self.name} does not import ({error}). Run: pip install {self.package}") from None
+
+
+def named(backend: str) -> Backend:
+    if backend not in BACKENDS:
+        raise UsageError(f"--backend is '{backend}'. Choose one of {', '.join(BACKENDS)}.")
+    return BACKENDS[backend]
 
 
 def version(backend: str) -> str:
-    return str(_import(backend).__version__).partition("-")[0]
+    return str(named(backend).imported().__version__).partition("-")[0]
 
 
 def load(backend: str, path: str | Path, timeout: float | None = None, *, optimise: bool = True) -> Runner:
     """Return a function from inputs to outputs, both by name. A runtime's own exceptions pass through.
 
-    Only onnxruntime can be stopped after `timeout` seconds, with a TimeoutError. The others can also take the process
-    down with them: `runtime.Runtime` keeps them in one of their own. Only onnxruntime can be told not to `optimise`.
+    One that `can_be_stopped` raises TimeoutError after `timeout` seconds.
     """
-    module = _import(backend)
-    if backend == "onnxruntime":
-        return _load_onnxruntime(module, str(path), timeout, optimise)
-    return (_load_openvino if backend == "openvino" else _load_opencv)(module, str(path))
+    chosen = named(backend)
+    return chosen.load(chosen.imported(), Loading(str(path), timeout, optimise))
 
 
-def _import(backend: str) -> Any:
-    if backend not in BACKENDS:
-        raise UsageError(f"--backend is '{backend}'. Choose one of {', '.join(BACKENDS)}.")
-    module, extra = BACKENDS[backend]
-    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    if backend == "openvino":
-        # OpenVINO reports its own import over the network, unless this module is missing.
-        sys.modules.setdefault("openvino_telemetry", None)  # type: ignore[arg-type]
-    try:
-        return importlib.import_module(module)
-    except ImportError as error:
-        raise ValidationError(f"{backend} does not import ({error}). Run: pip install 'fluid-onnx[{extra}]'") from None
-
-
-def _load_onnxruntime(onnxruntime: Any, path: str, timeout: float | None, optimise: bool) -> Runner:
+def _load_onnxruntime(onnxruntime: Any, loading: Loading) -> Runner:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
-    if not optimise:
+    if not loading.optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
-    session = onnxruntime.InferenceSession(path, options, providers=["CPUExecutionProvider"])
+        # This order takes a tensor's shape at once. The default may keep every tensor until the end to do that.
+        options.execution_order = onnxruntime.ExecutionOrder.PRIORITY_BASED
+    # An arena never gives memory back, and keeps all of it for as long as one result lives.
+    options.enable_cpu_mem_arena = False
+    session = onnxruntime.InferenceSession(loading.path, options, providers=["CPUExecutionProvider"])
     names = [output.name for output in session.get_outputs()]
 
     def run(feed: Mapping[str, np.ndarray]) -> Arrays:
         control = onnxruntime.RunOptions()
         control.log_severity_level = 4
-        timer = threading.Timer(timeout or threading.TIMEOUT_MAX, setattr, (control, "terminate", True))
+        timer = threading.Timer(loading.timeout or threading.TIMEOUT_MAX, setattr, (control, "terminate", True))
         timer.start()
         try:
             return dict(zip(names, session.run(None, dict(feed), control), strict=True))
         except Exception:
             if control.terminate:
-                raise TimeoutError(f"no answer in {timeout:g} s") from None
+                raise TimeoutError(f"no answer in {loading.timeout:g} s") from None
             raise
         finally:
             timer.cancel()
@@ -83,12 +100,14 @@ def _load_onnxruntime(onnxruntime: Any, path: str, timeout: float | None, optimi
     return run
 
 
-def _load_openvino(openvino: Any, path: str) -> Runner:
+def _load_openvino(openvino: Any, loading: Loading) -> Runner:
+    import numpy as np
+
     # Left alone, it computes in bfloat16 or float16 on processors that have them.
     settings = {"INFERENCE_PRECISION_HINT": "f32", "EXECUTION_MODE_HINT": "ACCURACY"}
     core = openvino.Core()
-    compiled = core.compile_model(core.read_model(path), "CPU", settings)
-    names = _output_names(path)
+    compiled = core.compile_model(core.read_model(loading.path), "CPU", settings)
+    names = _output_names(loading.path)
     used = {name for port in compiled.inputs for name in port.get_names()}
 
     def run(feed: Mapping[str, np.ndarray]) -> Arrays:
@@ -98,9 +117,11 @@ def _load_openvino(openvino: Any, path: str) -> Runner:
     return run
 
 
-def _load_opencv(cv2: Any, path: str) -> Runner:
-    network = cv2.dnn.readNetFromONNX(path)
-    names = _output_names(path)
+def _load_opencv(cv2: Any, loading: Loading) -> Runner:
+    import numpy as np
+
+    network = cv2.dnn.readNetFromONNX(loading.path)
+    names = _output_names(loading.path)
 
     def run(feed: Mapping[str, np.ndarray]) -> Arrays:
         for name, array in feed.items():
@@ -117,3 +138,29 @@ def _output_names(path: str) -> list[str]:
     import onnx
 
     return [output.name for output in onnx.load(path, format="protobuf", load_external_data=False).graph.output]
+
+
+ONNXRUNTIME = Backend(
+    name="onnxruntime",
+    module="onnxruntime",
+    package="onnxruntime",
+    load=_load_onnxruntime,
+    can_be_stopped=True,
+    can_skip_optimising=True,
+    returns_sequences=True,
+    takes_open_sizes=True,
+)
+OPENVINO = Backend(
+    name="openvino",
+    module="openvino",
+    package="openvino",
+    load=_load_openvino,
+    telemetry_modules=("openvino_telemetry",),
+)
+OPENCV = Backend(
+    name="opencv", module="cv2", package="opencv-python-headless", load=_load_opencv, describes_empty_tensors=False
+)
+BACKENDS = {backend.name: backend for backend in (ONNXRUNTIME, OPENVINO, OPENCV)}
+
+# It runs every export, so it tells a fault of the file from a fault of another runtime.
+DEFAULT_BACKEND = ONNXRUNTIME.name

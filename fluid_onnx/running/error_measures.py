@@ -8,7 +8,7 @@ import numpy as np
 
 from fluid_onnx.graph.element_types import is_complex, is_float
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 15  # It fits in a processor's cache.
 
 
 def is_exact(array: np.ndarray) -> bool:
@@ -17,6 +17,10 @@ def is_exact(array: np.ndarray) -> bool:
 
 def magnitude(array: np.ndarray) -> float:
     """The largest finite absolute value."""
+    if is_float(array.dtype) and array.size:
+        largest = float(np.maximum(array.max(), -array.min()))
+        if math.isfinite(largest):  # as it nearly always is, and then this is many times faster
+            return largest
     sizes = np.abs(array.astype(np.float64) if is_exact(array) else array)
     return float(np.max(sizes, initial=0, where=np.isfinite(sizes)))
 
@@ -28,9 +32,21 @@ def absolute_error(got: np.ndarray, want: np.ndarray) -> float:
     for start in range(0, want.size, _CHUNK):
         a, b = got[start : start + _CHUNK].astype(wide), want[start : start + _CHUNK].astype(wide)
         with np.errstate(invalid="ignore", over="ignore"):
-            error = float(np.max(np.abs(a - b), initial=0, where=(a != b) & ~(np.isnan(a) & np.isnan(b))))
+            errors = np.abs(a - b)
+        error = float(errors.max())
+        if math.isnan(error):
+            error = float(np.max(errors, initial=0, where=(a != b) & ~(np.isnan(a) & np.isnan(b))))
         largest = max(largest, math.inf if math.isnan(error) else error)
     return largest
+
+
+def mean_relative_error(got: np.ndarray, want: np.ndarray) -> float:
+    """As `relative_error`, but the mean over the values in place of the largest."""
+    if is_exact(want) or got.shape != want.shape:
+        return relative_error(got, want)
+    finite = np.isfinite(want)
+    errors = np.abs(got[finite] - want[finite])
+    return float(errors.mean()) / (magnitude(want) or 1) if errors.size else 0.0
 
 
 def relative_error(got: np.ndarray, want: np.ndarray, least_scale: float = 0) -> float:

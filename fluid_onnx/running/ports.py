@@ -3,16 +3,18 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Iterable, Mapping
 from typing import NamedTuple
 
 import numpy as np
 
+from fluid.dataflow import reads, writes
 from fluid.program import Operator, Program, origin_of
 from fluid.run.taps import START, Tap
 from fluid.run.worker import Tensor
 from fluid_onnx.errors import ValidationError
 from fluid_onnx.running.onnx_file import OnnxFile, origins
+from fluid_onnx.running.operator_traits import Trait
 from fluid_onnx.sequences import lod_names
 from fluid_onnx.support.constants import PRODUCER
 
@@ -27,12 +29,18 @@ class Source(NamedTuple):
 
 
 class Ports:
-    def __init__(self, program: Program, file: OnnxFile) -> None:
-        self.program, self.file = program, file
+    def __init__(self, program: Program, file: OnnxFile, recorded: Collection[Tap] | None = None) -> None:
+        """`recorded` holds the only inner values that can be had, where Paddle itself is not there."""
+        self.program, self.file, self._recorded = program, file, recorded
         self.notes: list[str] = []
         self.operators: dict[int, Operator] = {operator.index: operator for operator in program.block.operators}
         self._taps = {name: Tap(name, START) for name in program.inputs}
+        self._writers: dict[tuple[int, str], int] = {}  # by a reader's index and the variable
+        last_writers: dict[str, int] = {}
         for operator in program.block.operators:
+            for variable in reads(operator):
+                self._writers[operator.index, variable] = last_writers.get(variable, START)
+            last_writers.update(dict.fromkeys(writes(operator), operator.index))
             for variable in operator.output_names():
                 if variable in program.variables and program.variables[variable].kind == "tensor":
                     tap = Tap(variable, operator.index)
@@ -62,21 +70,43 @@ class Ports:
         """Every tensor that the file computes and Paddle has a name for, in the program's order."""
         found = {}
         for name in (*self.file.producers, *sorted(self.file.weights)):
-            value, level = self.outputs.get(name, Source(name))
-            if level is not None:
-                continue
-            if name in self.outputs and isinstance(value, str):
-                value = self.program.outputs[value]
-            tap = self._taps.get(value) if isinstance(value, str) else value
+            tap = self._tap_of(name)
             if not tap or tap.after == START:
                 continue
             operator = self.operators[tap.after]
             named_so = name in self.outputs or name == self.program.tensor_name(operator, tap.variable)
-            # Paddle's predictor cannot hand out complex tensors, and a branch that is not taken has no results.
-            is_complex = "complex" in str(self.program.variables[tap.variable].dtype)
-            if named_so and not is_complex and operator.type != "conditional_block":
+            if named_so and self._can_tap(tap):
                 found[name] = tap
         return dict(sorted(found.items(), key=lambda item: item[1].after))
+
+    def sources_of(self, operator: Operator) -> list[Tap]:
+        """Where each value that a top-level operator reads, in its blocks too, was written."""
+        return [Tap(variable, self._writers[operator.index, variable]) for variable in reads(operator)]
+
+    def tap_read_by(self, operator: Operator, variable: str) -> Tap | None:
+        """The value that a top-level operator finds in a variable, if it can be had."""
+        tap = Tap(variable, self._writers.get((operator.index, variable), START))
+        return tap if self._can_tap(tap) else None
+
+    def dtypes(self, variables: Iterable[str]) -> list[np.dtype]:
+        """The types that these variables declare."""
+        declared = (self.program.variables.get(name) for name in variables)
+        return [variable.dtype for variable in declared if variable and variable.dtype is not None]
+
+    def reads_parameters(self, operators: Iterable[Operator]) -> bool:
+        variables = self.program.variables
+        return any(name in variables and variables[name].stored for each in operators for name in each.input_names())
+
+    def holds_shares(self, tensor: str) -> bool:
+        """Whether one of the file's tensors holds shares of 1, such as probabilities."""
+        tap = self._tap_of(tensor)
+        while tap and tap.after != START:
+            operator = self.operators[tap.after]
+            if not Trait.MOVES.fits(operator) or operator.attrs.get("scale", 1) != 1:
+                return Trait.GIVES_SHARES.fits(operator)
+            moved = operator.inputs.get("X") or operator.inputs.get("Input")
+            tap = self.tap_read_by(operator, moved[0]) if moved else None
+        return False
 
     def fixed_shapes(self) -> dict[str, list[int | None]]:
         """The sizes that the file declares for Paddle's inputs, and for their outermost offsets as `name.lod`."""
@@ -85,6 +115,24 @@ class Ports:
             if isinstance(value, str) and not level and (shape := self.file.input_shape(name)) is not None:
                 shapes[value if level is None else f"{value}.lod"] = shape
         return shapes
+
+    def _tap_of(self, tensor: str) -> Tap | None:
+        value, level = self.outputs.get(tensor, Source(tensor))
+        if level is not None:
+            return None
+        if tensor in self.outputs and isinstance(value, str):
+            value = self.program.outputs[value]
+        return self._taps.get(value) if isinstance(value, str) else value
+
+    def _can_tap(self, tap: Tap) -> bool:
+        variable = self.program.variables.get(tap.variable)
+        if not variable or variable.kind != "tensor" or (self._recorded is not None and tap not in self._recorded):
+            return False
+        if "complex" in str(variable.dtype):  # Paddle's predictor cannot hand these out.
+            return False
+        if tap.after == START:
+            return tap.variable in self.program.inputs
+        return self.operators[tap.after].type != "conditional_block"  # A branch that is not taken has no results.
 
     def _bind(self, role: str, names: list[str], own: Collection[str]) -> dict[str, Source]:
         sources = {name: source for name in names if (source := self._find(name, own))}

@@ -20,13 +20,15 @@ Shape = list[int | None]  # None is dynamic
 Feed = dict[str, Tensor]
 
 # `rows`: dense inputs have a row for each step of the sequences. `minimal`: sequences of one step, and integers 0 or 1.
-# `uneven`: each sequence input has lengths of its own.
-Style = Literal["plain", "rows", "minimal", "uneven"]
+# `uneven`: each sequence input has lengths of its own. `aligned`: an open size is the one that another input fixes
+# at the same place from the end, as for a cache or a mask.
+Style = Literal["plain", "rows", "minimal", "uneven", "aligned"]
 
 _IMAGE_SIZE = re.compile(r"(im|img|image|ori|origin)_?(shape|size|info)", re.IGNORECASE)
 _LENGTH = re.compile(r"(^|_)(seq)?len(s|gths?)?($|_)", re.IGNORECASE)
 _BOXES = re.compile(r"box|roi|anchor", re.IGNORECASE)
 _MOST_ELEMENTS = 1 << 31
+WIDE_RANGE = (-4, 4)  # past the thresholds of most activations and branches
 
 
 @dataclass(frozen=True)
@@ -38,6 +40,7 @@ class Sizes:
     width: int
     style: Style = "plain"
     freed: bool = False  # whether to leave the sizes that Paddle declares where the export allows others
+    wide: bool = False  # whether floats come from `WIDE_RANGE`
 
 
 class RandomInputs:
@@ -55,7 +58,9 @@ class RandomInputs:
 
     def shapes(self, sizes: Sizes) -> dict[str, list[int]]:
         """The shape of each input. A sequence has its count of sequences in place of its rows."""
-        partial = {name: self._partial_shape(name, sizes.freed) for name in self._variables}
+        partial = {name: self._partial_shape(name, sizes) for name in self._variables}
+        if sizes.style == "aligned":
+            partial = _aligned(partial)
         batch = sizes.batch
         followed: dict[tuple[int, int], int] = {}
         for name, shape in partial.items():
@@ -75,6 +80,8 @@ class RandomInputs:
                 or (followed.get((len(shape), axis), sizes.width if axis == last else sizes.height) if axis else batch)
                 for axis, size in enumerate(shape)
             ]
+            if len(shape) == 4 and self.roles.is_grid(name):
+                shapes[name][:2] = shape[0] or sizes.height, shape[1] or sizes.width
             if name in self.sequences:
                 shapes[name][0] = min(batch, shapes[name][0])
         return shapes
@@ -84,7 +91,7 @@ class RandomInputs:
         style = sizes.style
         if style == "rows" and len(self.sequences) == len(self._variables):
             style = "plain"
-        return repr((self.shapes(sizes), style, sizes.width if self.sequences else 0))
+        return repr((self.shapes(sizes), style, sizes.width if self.sequences else 0, sizes.wide))
 
     def feed(self, sizes: Sizes) -> Feed:
         random = np.random.default_rng([self._seed, sizes.batch, sizes.height, sizes.width])
@@ -97,7 +104,7 @@ class RandomInputs:
             shapes[name][0] = lods[name][-1][-1]
         if sizes.style == "rows" and lods:
             for name in shapes.keys() - lods.keys():
-                if self._partial_shape(name, sizes.freed)[:1] == [None]:
+                if self._partial_shape(name, sizes)[:1] == [None]:
                     shapes[name][0] = shapes[self.sequences[0]][0]
         feed = {}
         for name, shape in shapes.items():
@@ -105,19 +112,21 @@ class RandomInputs:
                 raise ValidationError(f"Input {name} would have the shape {shape}, which is too large to try.")
             values = self._values(name, shapes, sizes, random)
             dtype = self._variables[name].dtype or np.float32
-            feed[name] = Tensor(np.array(np.broadcast_to(values, shape), dtype, order="C"), lods.get(name, []))
+            with np.errstate(over="ignore"):  # The user may ask for a range that the type cannot hold.
+                feed[name] = Tensor(np.array(np.broadcast_to(values, shape), dtype, order="C"), lods.get(name, []))
         return feed
 
-    def _partial_shape(self, name: str, freed: bool) -> Shape:
+    def _partial_shape(self, name: str, sizes: Sizes) -> Shape:
         declared: Shape = [size if size >= 0 else None for size in self._variables[name].shape or ()]
         shape = list(self._pinned.get(name, declared))
         if name in self.sequences:
             declared = [None, *declared[1:]]
             shape = list(self._pinned.get(name, declared))
-        if len(shape) == len(declared) and not freed:
+        if len(shape) == len(declared) and not sizes.freed:
             shape = [size or own for size, own in zip(shape, declared, strict=True)]
         required = self.roles.required_sizes(name)
-        if not required and self.has_images and len(shape) == 4 and not any(shape[1:]):
+        may_be_image = self.has_images and len(shape) == 4 and sizes.style != "aligned"
+        if not required and may_be_image and not any(shape[1:]):
             required = {1: 3}
         return [size or required.get(axis) for axis, size in enumerate(shape)]
 
@@ -137,7 +146,8 @@ class RandomInputs:
         return lod
 
     def _values(self, name: str, shapes: dict[str, list[int]], sizes: Sizes, random: np.random.Generator) -> np.ndarray:
-        shape, (low, high) = shapes[name], self._range
+        shape = shapes[name]
+        low, high = WIDE_RANGE if sizes.wide else self._range
         dtype = self._variables[name].dtype or np.dtype(np.float32)
         facts = self._image_facts(name, shapes, random)
         if facts is not None:
@@ -194,3 +204,11 @@ class RandomInputs:
         return (
             random.integers(0, 256, shape) if self._variables[name].dtype == np.uint8 else random.integers(1, 4, shape)
         )
+
+
+def _aligned(shapes: dict[str, Shape]) -> dict[str, Shape]:
+    fixed = {axis - len(shape): size for shape in shapes.values() for axis, size in enumerate(shape) if size}
+    return {
+        name: [size or fixed.get(axis - len(shape)) for axis, size in enumerate(shape)]
+        for name, shape in shapes.items()
+    }

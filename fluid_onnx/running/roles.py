@@ -6,20 +6,11 @@ from collections import defaultdict
 from collections.abc import Iterator
 
 from fluid.program import Operator, Program
+from fluid_onnx.running.operator_traits import Trait, traits_of
 
-# Operators whose results hold the values of their data inputs.
-_MOVERS = frozenset(
-    """assign assign_out cast concat expand expand_as expand_as_v2 expand_v2 flatten flatten2 flatten_contiguous_range
-    gather gather_nd lod_reset lod_tensor_to_array pad read_from_array reorder_lod_tensor_by_rank reshape reshape2
-    scale select_input sequence_concat sequence_enumerate sequence_erase sequence_expand sequence_expand_as sequence_pad
-    sequence_reshape sequence_reverse sequence_slice sequence_unpad share_data slice split squeeze squeeze2 stack
-    strided_slice tile transpose transpose2 unsqueeze unsqueeze2 unstack where write_to_array""".split()  # noqa: SIM905
-)
-_SHIFTERS = {"elementwise_add", "elementwise_sub"}
 _DATA_SLOTS = {"X", "Y", "Input", "x", "input"}
 _INDEX_SLOTS = {"ids", "index", "indices"}
 _LENGTH_SLOTS = {"SequenceLength", "Length", "Lengths", "InputLength"}
-_DETECTORS = ("multiclass_nms", "matrix_nms", "locality_aware_nms", "retinanet_detection_output")
 
 
 class Roles:
@@ -32,8 +23,9 @@ class Roles:
             for slot, names in operator.inputs.items():
                 for name in names:
                     self._readers[name].append((operator, slot))
-        self.convolutional = any("conv2d" in kind or "conv3d" in kind for kind in self.types)
-        self.suppresses = any(kind.startswith(_DETECTORS) for kind in self.types)
+        traits = {trait for kind in self.types for trait in traits_of(kind)}
+        self.convolutional = Trait.CONVOLVES in traits
+        self.suppresses = Trait.SUPPRESSES in traits
         self.detector = self.suppresses or bool({"im_shape", "scale_factor"}.intersection(program.inputs))
 
     def index_limit(self, name: str) -> int | None:
@@ -63,6 +55,10 @@ class Roles:
 
     def counts_boxes(self, name: str) -> bool:
         return any(slot == "RoisNum" for _, slot, _ in self._uses(name))
+
+    def is_grid(self, name: str) -> bool:
+        """Whether its first axes are a feature map's height and width. Paddle does not check that they are."""
+        return any(slot in ("Anchors", "Variances") for _, slot, _ in self._uses(name))
 
     def required_sizes(self, name: str) -> dict[int, int]:
         """Sizes by axis that the weights of the input's first layer settle, though it may declare them dynamic."""
@@ -94,8 +90,8 @@ class Roles:
                     pairs = zip(operator.input_names()[::-1], operator.blocks[0].arguments[::-1], strict=False)
                     onward = [argument for operand, argument in pairs if operand == current]
                 else:
-                    moves = slot in _DATA_SLOTS and (operator.type in _MOVERS or operator.type in _SHIFTERS)
+                    moves = slot in _DATA_SLOTS and (Trait.MOVES.fits(operator) or Trait.SHIFTS.fits(operator))
                     onward = operator.output_names() if moves else []
-                shifts = operator.type in _SHIFTERS or (operator.type == "scale" and bool(operator.attrs.get("bias")))
+                shifts = Trait.SHIFTS.fits(operator) or (operator.type == "scale" and bool(operator.attrs.get("bias")))
                 pending += [(result, shifted or shifts) for result in onward if result not in seen]
                 seen.update(onward)

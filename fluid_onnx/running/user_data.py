@@ -1,9 +1,7 @@
-"""The user's own inputs, from an `.npz` file."""
+"""The user's own inputs, from an `.npz` or `.npy` file."""
 
 from __future__ import annotations
 
-import zipfile
-import zlib
 from collections.abc import Mapping
 from pathlib import Path
 
@@ -13,25 +11,26 @@ from fluid.program import Variable
 from fluid.run.worker import Tensor
 from fluid_onnx.errors import UsageError
 from fluid_onnx.graph.element_types import is_float, is_integer
+from fluid_onnx.running.array_files import UNNAMED, ArrayFile
 from fluid_onnx.running.ports import Ports
 from fluid_onnx.running.random_inputs import Feed
 from fluid_onnx.sequences import lod_names
 
 
-def read_feeds(path: Path, binding: Ports, batch_size: int) -> list[Feed]:
+def read_feeds(path: Path, ports: Ports, batch_size: int) -> list[Feed]:
     """Return the file's inputs, split into batches where they are plainly a list of samples."""
-    program = binding.program
-    arrays = {binding.file.renamed.get(name, name): array for name, array in read_arrays(path).items()}
-    for new, old in binding.file.renamed.items():
+    program = ports.program
+    arrays = {ports.file.renamed.get(name, name): array for name, array in read_arrays(path).items()}
+    for new, old in ports.file.renamed.items():
         arrays.update({old + name[len(new) :]: arrays[name] for name in arrays if name.startswith(f"{new}.lod")})
-    if len(program.inputs) == 1 and list(arrays) == ["arr_0"]:  # `numpy.savez(path, x)`
-        arrays = {program.inputs[0]: arrays["arr_0"]}
+    if len(program.inputs) == 1 and list(arrays) == [UNNAMED]:
+        arrays = {program.inputs[0]: arrays[UNNAMED]}
     feed = {name: _tensor(path, program.variables[name], arrays) for name in program.inputs}
     rows = {tensor.data.shape[:1] for tensor in feed.values()}
     if len(rows) != 1 or rows == {()} or any(tensor.lod for tensor in feed.values()):
         return [feed]
     (count,) = rows.pop()
-    fixed = {shape[0] for shape in binding.fixed_shapes().values() if shape and shape[0]}
+    fixed = {shape[0] for shape in ports.fixed_shapes().values() if shape and shape[0]}
     step = min(fixed, default=batch_size)
     if count <= step or (fixed and count % step):
         return [feed]
@@ -43,14 +42,9 @@ def read_feeds(path: Path, binding: Ports, batch_size: int) -> list[Feed]:
 
 def read_arrays(path: Path) -> dict[str, np.ndarray]:
     advice = "Write it with numpy.savez(path, NAME=array), an array of numbers for each input."
-    try:
-        with path.open("rb") as file, np.lib.npyio.NpzFile(file, allow_pickle=False) as archive:
-            # The project's recordings mark their inputs with this prefix.
-            return {name.removeprefix("in:"): np.asarray(archive[name]) for name in archive.files}
-    except OSError as error:
-        raise UsageError(f"{path}: cannot read it: {error.strerror or error}. {advice}") from None
-    except (ValueError, EOFError, MemoryError, zipfile.BadZipFile, zlib.error):
-        raise UsageError(f"{path}: this is not an .npz file of plain arrays, or it is damaged. {advice}") from None
+    file = ArrayFile(path, advice)
+    # The project's recordings mark their inputs with this prefix.
+    return {name.removeprefix("in:"): file[name] for name in file.names}
 
 
 def _tensor(path: Path, variable: Variable, arrays: Mapping[str, np.ndarray]) -> Tensor:
@@ -64,6 +58,8 @@ def _tensor(path: Path, variable: Variable, arrays: Mapping[str, np.ndarray]) ->
     data = arrays[name]
     if data.dtype.kind not in ("biuf" if is_float(dtype) else "biu" + dtype.kind):
         raise UsageError(f"{path}: {name} is {data.dtype}, but the model takes {dtype}.")
+    if not levels and _lacks_batch_axis(data, variable.shape or ()):
+        data = data[np.newaxis]
     if variable.shape and data.ndim != len(variable.shape):
         raise UsageError(
             f"{path}: {name} has the shape {list(data.shape)}, but the model takes {list(variable.shape)}."
@@ -76,3 +72,9 @@ def _tensor(path: Path, variable: Variable, arrays: Mapping[str, np.ndarray]) ->
             raise UsageError(f"{path}: {key} must be integer offsets that rise from 0 to {end}.")
         end = offsets.size - 1
     return Tensor(np.asarray(data, dtype, order="C"), [arrays[key].tolist() for key in levels])
+
+
+def _lacks_batch_axis(data: np.ndarray, declared: tuple[int, ...]) -> bool:
+    if data.ndim != len(declared) - 1 or declared[0] not in (-1, 1):
+        return False
+    return all(wanted in (-1, size) for wanted, size in zip(declared[1:], data.shape, strict=True))

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable
+from typing import Any
 
 
 def printable(text: str) -> str:
@@ -23,3 +25,16 @@ def nearest(name: str, known: Iterable[str]) -> str:
 
     matches = difflib.get_close_matches(name, sorted(known), n=3, cutoff=0.5)
     return f" Nearest names: {', '.join(matches)}." if matches else ""
+
+
+def plain(value: Any) -> Any:
+    """Data for strict JSON. What it has no form for, such as a path or an infinity, becomes text."""
+    if hasattr(value, "tolist"):
+        value = value.tolist()
+    if isinstance(value, dict):
+        return {key: plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [plain(item) for item in value]
+    if value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
+        return value
+    return str(value)

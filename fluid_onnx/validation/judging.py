@@ -1,284 +1,304 @@
-"""One validation from start to end: run both sides, compare, and on a mismatch find the cause."""
+"""The verdict on a file: run it as a user would, and accept only the differences that rounding or a tie explains.
+
+Rounding is never assumed. A trace first shows that each operator is right on that very input, and the error that is
+left then sets the bound.
+"""
 
 from __future__ import annotations
 
 import contextlib
-import math
-from collections.abc import Mapping
+import itertools
+from dataclasses import dataclass
 
-import numpy as np
-
-from fluid.run.meanings import how_to_get_paddle, scalars_differ
-from fluid.run.reference import Paddle, summarise
+from fluid.program import origin_of
+from fluid.run.reference import summarise
 from fluid.run.worker import WorkerError
 from fluid_onnx.errors import ValidationError
+from fluid_onnx.graph.element_types import FLOAT32
 from fluid_onnx.running.backend_process import Runtime
-from fluid_onnx.running.error_measures import is_exact
-from fluid_onnx.running.onnx_file import origins
+from fluid_onnx.running.backends import DEFAULT_BACKEND, Arrays
+from fluid_onnx.running.pieces import Piece
 from fluid_onnx.running.ports import Ports
-from fluid_onnx.running.random_inputs import RandomInputs
-from fluid_onnx.running.user_data import read_feeds
-from fluid_onnx.support.constants import PRECISION_KEY
+from fluid_onnx.running.roles import Roles
 from fluid_onnx.support.progress import Progress
-from fluid_onnx.validation import notes
-from fluid_onnx.validation.diagnosis import Trace
+from fluid_onnx.validation import diagnosis, notes
+from fluid_onnx.validation.checkpoints import find_checkpoints, upstream
+from fluid_onnx.validation.jitter import jittered_runs
 from fluid_onnx.validation.obstacles import explain_failure
-from fluid_onnx.validation.reproducer import write_reproducer
-from fluid_onnx.validation.settings import Options
+from fluid_onnx.validation.outputs import Outputs
+from fluid_onnx.validation.own_errors import Finding
+from fluid_onnx.validation.proof import Proof
+from fluid_onnx.validation.rounding import OF_TYPE
+from fluid_onnx.validation.settings import ValidationOptions
 from fluid_onnx.validation.summary import describe_diagnosis, figure
-from fluid_onnx.validation.tolerance import compare_output
-from fluid_onnx.validation.trials import SizeSearch, Trial, paddle_failure, run_paddle
+from fluid_onnx.validation.ties import Ties
+from fluid_onnx.validation.tolerance import MOST_LOSS, EarnedBounds, Gap
+from fluid_onnx.validation.tracing import Trace
+from fluid_onnx.validation.trials import Reference, Trial
 from fluid_onnx.validation.verdict import Diagnosis, Run, ValidationResult
+from fluid_onnx.validation.worst_sample import worst_sample
 
-_MOST_TRACES = 3  # Each costs a run of Paddle and two of the runtime.
-_MOST_CHOICES = 3
-_SEVERITY = ["drift", "tie", "runtime", "jump"]
+_MOST_FAILED_TRACES = 3  # in search of a wrong operator, once the verdict is settled
+_JITTERED_RUNS = 3
+_JITTER_SPREAD = 2  # Jitter is already many times the usual rounding.
 
 
-class Comparison:
-    def __init__(self, paddle: Paddle, runtime: Runtime, binding: Ports, options: Options) -> None:
-        self._paddle, self._runtime, self._binding, self._options = paddle, runtime, binding, options
-        self._precision = binding.file.metadata.get(PRECISION_KEY)
-        self._tolerance = options.tolerance(self._precision)
-        self._random = RandomInputs(binding.program, options.pinned_shapes(binding), options.a, options.b, options.seed)
-        self._notes = list(binding.notes)
-        self._has_ties = False
+@dataclass
+class _Attempt:
+    number: int  # from 1, as the user sees it
+    trial: Trial
+    answer: Arrays
+    past_ties: Run | None = None
 
-    def run(self, onnx_model: str | None) -> ValidationResult:
-        backend = f"{self._runtime.name} {self._runtime.version()}"
-        trials = self._trials()
-        roles = self._random.roles
-        weaknesses = list(notes.weak_evidence(trials, self._tolerance, roles.suppresses))
-        self._notes += weaknesses
-        answers = []
-        with Progress(f"Running {self._runtime.name}", len(trials)) as progress:
-            for trial in trials:
-                answers.append(self._answer(trial))
-                progress.advance()
-        runs = [self._judge(trial, got) for trial, got in zip(trials, answers, strict=True)]
-        passed = all(run.passed for run in runs)
-        if not passed and (doubt := self._binding.doubt_of_origin()):
-            self._notes.append(doubt)
-        says_little = weaknesses or all(is_exact(array) for array in trials[0].expected.values())
-        if passed and says_little and not self._precision and self._runtime.name == "onnxruntime":
-            trace, diagnosis = self._look_inside(min(trials, key=_size))
-            passed = not diagnosis
-        else:
-            trace, diagnosis = self._investigate(trials, runs)
-            passed = all(run.passed for run in runs)
-        jumped = trace and diagnosis and diagnosis.kind == "jump" and diagnosis.tensor
-        suspects = trace.suspects(jumped) if trace and jumped else []
-        self._notes += notes.doubts_about_paddle(self._paddle, self._binding.program, suspects)
-        self._advise(trials, runs, diagnosis)
-        if self._options.reproducer:
-            self._reproduce(trace, diagnosis)
-        classifies = self._options.data and not roles.detector
+
+class Judge:
+    def __init__(self, runtime: Runtime, ports: Ports, reference: Reference, options: ValidationOptions) -> None:
+        self._runtime, self._ports, self._reference, self._options = runtime, ports, reference, options
+        self._chosen, self._earned = options.tolerance, EarnedBounds(ports, reference.rounding)
+        self.checkpoints = find_checkpoints(ports)
+        self._outputs = Outputs(ports, self.checkpoints, reference, runtime.backend, self._chosen or self._earned)
+        self._proof = Proof(ports, self.checkpoints, reference, self._outputs.unseen, is_strict=not self._chosen)
+        # A quantiser's steps are part of a model's rounding, but a chosen bound does not allow for them.
+        self._ties = Ties(runtime, ports, self.checkpoints, with_quantisers=bool(self._chosen))
+        self._clean_trace: Trace | None = None  # the latest that found each operator right
+        self._notes = [*ports.notes, *reference.notes]
+        self._diagnosis: Diagnosis | None = None
+        self.trace: Trace | None = None  # the one that the diagnosis is from, or else the first
+        self.traced: list[Trial] = []
+
+    @property
+    def earned_rounding(self) -> dict[str, list[Gap]]:
+        return dict(self._earned.earned)
+
+    def result(self) -> ValidationResult:
+        attempts = self._run_the_file()
+        self._examine(attempts)
+        runs = [self._run_of(attempt) for attempt in attempts]
+        passed = not self._diagnosis and all(run.passed for run in runs)
+        if passed:
+            self._notes += self._proof.notes()
+        self._advise(runs, passed)
+        trials, answers = [each.trial for each in attempts], [each.answer for each in attempts]
+        classifies = not self._reference.is_random and not Roles(self._ports.program).detector
         return ValidationResult(
             passed=passed,
-            verdict=self._verdict(runs, passed),
-            fluid_model=str(self._binding.program.path),
-            onnx_model=onnx_model,
-            reference=f"Paddle {self._paddle.version()}",
-            backend=backend,
-            expected_decimal=self._tolerance.decimal,
-            rtol=self._tolerance.rtol,
+            verdict=notes.last_line(runs, passed, self._chosen, self._ports.file.precision),
+            fluid_model=str(self._ports.program.path),
+            onnx_model=str(self._ports.file.path),
+            reference=f"Paddle {self._reference.version}",
+            backend=f"{self._runtime.name} {self._runtime.version()}",
+            expected_decimal=self._chosen.decimal if self._chosen else None,
+            rtol=self._chosen.rtol if self._chosen else None,
             runs=runs,
             top1_agreement=notes.top1_agreement(trials, answers) if classifies else {},
-            notes=list(dict.fromkeys(self._notes)),
-            diagnosis=diagnosis,
-            tensors=trace.tensors() if trace else [],
+            notes=list(dict.fromkeys([*self._notes, *self._outputs.notes])),
+            worst_sample=worst_sample(self._reference, answers, runs),
+            diagnosis=self._diagnosis,
+            tensors=diagnosis.tensors_of(self.trace) if self.trace else [],
         )
 
-    def _trials(self) -> list[Trial]:
-        paddle, binding, options = self._paddle, self._binding, self._options
-        feeds = read_feeds(options.data, binding, options.batch_size) if options.data else []
-        try:
-            with Progress("Starting Paddle"):
-                release = paddle.release()
-        except WorkerError as error:
-            raise paddle_failure(paddle, binding, {}, error) from None
-        if release and release < (3, 0, 0) and binding.program.format == "pir":
-            raise ValidationError(
-                f"Paddle {paddle.version()} cannot read {binding.program.path}. {how_to_get_paddle(binding.program)}"
-            )
-        with Progress("Running Paddle", len(feeds)) as progress:
-            if not feeds:
-                search = SizeSearch(paddle, binding, self._random)
-                trials = search.trials(options.batch_size)
-                self._notes += search.notes
-                return trials
-            trials = []
-            for feed in feeds:
-                trials.append(run_paddle(paddle, binding, feed))
+    def _run_the_file(self) -> list[_Attempt]:
+        attempts = []
+        with Progress(f"Running {self._runtime.name}", len(self._reference.trials)) as progress:
+            for number, trial in enumerate(self._reference.trials, 1):
+                try:
+                    attempts.append(_Attempt(number, trial, self._runtime.run(self._ports.file.path, trial.inputs)))
+                except WorkerError as error:
+                    raise self._why_it_stopped(trial, error) from None
                 progress.advance()
-            return trials
+        return attempts
 
-    def _answer(self, trial: Trial) -> dict[str, np.ndarray]:
-        try:
-            return self._runtime.run(self._binding.file.path, trial.inputs)
-        except WorkerError as error:
-            failure = explain_failure(self._runtime, self._binding, trial.inputs, error)
-            if error.stage == "run" and self._runtime.name == "onnxruntime":
-                # The node that fails is often only the first to trip over an earlier one's result.
-                with contextlib.suppress(WorkerError):
-                    diagnosis = self._trace(trial).diagnose()
-                    if diagnosis and diagnosis.kind == "jump":
-                        failure = ValidationError("\n".join([str(failure), *describe_diagnosis(diagnosis)]))
-            raise failure from None
-
-    def _judge(self, trial: Trial, got: Mapping[str, np.ndarray]) -> Run:
-        outputs = []
-        for name in self._binding.outputs:
-            if name not in trial.expected:
-                self._notes.append(f"This Paddle gives no offsets to compare {name} with.")
-                continue
-            want, array = trial.expected[name], np.asarray(got[name])
-            if {want.shape, array.shape} == {(), (1,)} and scalars_differ(
-                self._binding.program, self._paddle.release()
-            ):
-                self._notes.append(f"Paddle's releases disagree on whether {name} has the shape [] or [1].")
-                array = array.reshape(want.shape)
-            if self._runtime.name == "opencv" and want.size == array.size == 0:
-                array = want  # OpenCV's empty tensors have no shape or type.
-            outputs.append(compare_output(name, array, want, self._tolerance, self._random.roles.detector))
-        return Run({name: array.shape for name, array in trial.inputs.items()}, outputs)
-
-    def _trace(self, trial: Trial) -> Trace:
-        with Progress("Comparing intermediate tensors"):
-            return Trace(self._paddle, self._runtime, self._binding, trial)
-
-    def _look_inside(self, trial: Trial) -> tuple[Trace | None, Diagnosis | None]:
-        """Idle outputs, and labels, can match with a wrong operator too. So hold each operator to Paddle's values."""
-        try:
+    def _why_it_stopped(self, trial: Trial, error: WorkerError) -> ValidationError:
+        failure = explain_failure(self._runtime, self._ports, trial.inputs, error)
+        if error.stage == "run" and self._runtime.name == DEFAULT_BACKEND:
+            # The node that fails is often only the first to trip over an earlier one's result.
             trace = self._trace(trial)
+            if trace and (wrong := trace.having(Finding.WRONG)):
+                return ValidationError("\n".join([str(failure), *describe_diagnosis(diagnosis.jump(trace, wrong))]))
+        return failure
+
+    def _run_of(self, attempt: _Attempt) -> Run:
+        return attempt.past_ties or self._outputs.compare(attempt.trial, attempt.answer)
+
+    def _examine(self, attempts: list[_Attempt]) -> None:
+        """Trace each run that is not yet explained, and as many others as it takes to have evidence."""
+
+        def order(attempt: _Attempt) -> tuple[bool, bool, int, float]:
+            run = self._run_of(attempt)
+            worst = max((output.relative_error for output in run.outputs), default=0)
+            return attempt.trial.is_edge, run.passed, attempt.trial.size, -worst
+
+        failures = 0
+        for attempt in sorted(attempts, key=order):
+            matches = self._run_of(attempt).passed
+            is_wanted = self._proof.wants_a_trace() or (self._options.report and not self.trace)
+            if matches and (failures or not is_wanted):
+                continue
+            if not is_wanted and self._clean_trace and self._is_tie(attempt, self._clean_trace):
+                continue
+            trace = self._trace(attempt.trial)
+            found = self._find_fault(attempt, trace, matches) if trace else None
+            if not found and not matches:
+                found = self._explain(attempt, trace)
+            if not found and trace:
+                found = self._loss_behind_idle_outputs(trace)
+            is_jump = bool(found and found.kind == "jump")
+            if is_jump or (found and not self._diagnosis):
+                self._diagnosis, self.trace = found, trace
+            self.trace = self.trace or trace
+            if trace and not trace.having(Finding.WRONG) and not trace.having(Finding.UNKNOWN):
+                self._clean_trace = trace
+            failures += bool(found) or not self._run_of(attempt).passed
+            if is_jump or failures == _MOST_FAILED_TRACES:
+                return
+
+    def _trace(self, trial: Trial) -> Trace | None:
+        """In the runtime under test. If that cannot run the pieces, the default one can still prove the file."""
+        trace = None
+        self.traced.append(trial)
+        try:
+            trace = Trace(self._runtime, self.checkpoints, trial)
+        except WorkerError as error:
+            self._notes.append(
+                f"The inner tensors could not be compared in {self._runtime.name}: {summarise(str(error))}"
+            )
+        self._proof.add(trace)
+        return trace or self._trace_in_default_runtime(trial)
+
+    def _trace_in_default_runtime(self, trial: Trial) -> Trace | None:
+        if self._runtime.name != DEFAULT_BACKEND:
+            with contextlib.suppress(WorkerError, ValidationError):
+                runtime = Runtime(DEFAULT_BACKEND, self._options.timeout)
+                runtime.version()
+                return Trace(runtime, self.checkpoints, trial)
+        return None
+
+    def _find_fault(self, attempt: _Attempt, trace: Trace, matches: bool) -> Diagnosis | None:
+        if matches and self._chosen and not self._proof.outputs_say_little:
+            return None  # The user's bound is on the outputs, and they meet it.
+        wrong = []
+        for checkpoint in trace.having(Finding.WRONG):
+            unfair = notes.unfairness(self._reference, self._ports.program, checkpoint.operators)
+            if not unfair:
+                wrong.append(checkpoint)
+            elif not wrong and not matches:
+                raise unfair
+        if not wrong:
+            return None
+        if trace.runtime.name != DEFAULT_BACKEND:
+            second_opinion = self._trace_in_default_runtime(attempt.trial)
+            if second_opinion and not second_opinion.having(Finding.WRONG):
+                self._notes.append(
+                    f"The same file matches in {DEFAULT_BACKEND}, so the fault is {self._runtime.name}'s."
+                )
+        return diagnosis.jump(trace, wrong)
+
+    def _explain(self, attempt: _Attempt, trace: Trace | None) -> Diagnosis | None:
+        """For outputs that differ, though no operator is wrong. Returns None if rounding or a tie is the cause."""
+        if trace and not trace.having(Finding.UNKNOWN):
+            self._earn_from_trace(attempt, trace)
+            if self._run_of(attempt).passed or self._is_tie(attempt, trace):
+                return None
+        if not self._chosen:
+            self._earn_from_jitter(attempt)
+            if self._run_of(attempt).passed:
+                return None
+        return self._cause(attempt, trace) if trace else None
+
+    def _earn_from_trace(self, attempt: _Attempt, trace: Trace) -> None:
+        tipped = set(trace.tipped())
+        for name, gap in self._outputs.gaps(attempt.trial, trace.outputs).items():
+            if tipped.isdisjoint(upstream(self.checkpoints, [name])):
+                self._earned.earn(name, gap)
+
+    def _earn_from_jitter(self, attempt: _Attempt) -> None:
+        """One run's rounding can be small by chance. So see how far the file's own outputs move."""
+        trial, file = attempt.trial, self._ports.file
+        piece = Piece.cut(file, file.outputs, {}, self._runtime)
+        runs = jittered_runs(piece, self._runtime, trial.inputs, OF_TYPE[FLOAT32], optimise=True)
+        with contextlib.suppress(WorkerError):
+            for moved in itertools.islice(runs, _JITTERED_RUNS):
+                for name, gap in self._outputs.gaps(trial.expecting(attempt.answer), moved).items():
+                    self._earned.earn(name, gap, _JITTER_SPREAD)
+
+    def _is_tie(self, attempt: _Attempt, trace: Trace) -> bool:
+        try:
+            guided = self._ties.follow(attempt.trial, trace)
         except WorkerError:
-            return None, None
-        diagnosis = trace.diagnose()
-        if diagnosis and diagnosis.kind == "jump":
-            return trace, diagnosis
-        if (count := len(trace.tensors())) > len(self._binding.outputs):
+            return False
+        if not guided:
+            return False
+        for name, gap in self._outputs.gaps(attempt.trial, guided.unfused_outputs).items():
+            if name not in guided.tipped_outputs:
+                self._earned.earn(name, gap)
+        run = self._outputs.compare_past_ties(attempt.trial, attempt.answer, guided.outputs, guided.tipped_outputs)
+        if run.passed:
+            attempt.past_ties = run
+            cause = (
+                f"rounding of {figure(guided.error_before)} tipped a near-tie"
+                if guided.error_before
+                else "there is a tie"
+            )
             self._notes.append(
-                f"As these outputs can hide a fault, {count} tensors were compared: no operator differs."
+                f"In run {attempt.number}, {cause} at {origin_of(guided.tipped[0].suspects[0])}. "
+                "Either choice is right, so what follows was judged on Paddle's."
             )
-        return trace, None
+        return run.passed
 
-    def _investigate(self, trials: list[Trial], runs: list[Run]) -> tuple[Trace | None, Diagnosis | None]:
-        """Trace the failed runs, smallest first, until one shows a fault. A run that only hit a tie is replaced."""
-        order = sorted(range(len(trials)), key=lambda number: _size(trials[number]))
-        failed = [number for number in order if not runs[number].passed][:_MOST_TRACES]
-        kept: tuple[Trace | None, Diagnosis | None] = (None, None)
-        try:
-            if not failed and self._options.report:
-                return self._trace(trials[order[0]]), None
-            for number in failed:
-                trace = self._trace(trials[number])
-                diagnosis = self._diagnose(trace, runs, number)
-                if not kept[1] or (diagnosis and _SEVERITY.index(diagnosis.kind) > _SEVERITY.index(kept[1].kind)):
-                    kept = (trace, diagnosis)
-                if diagnosis and (diagnosis.kind == "jump" or notes.fitting_rtol(runs)):
-                    break
-        except WorkerError as error:
-            self._notes.append(f"The intermediate tensors could not be compared: {summarise(str(error))}")
-        return kept
+    def _cause(self, attempt: _Attempt, trace: Trace) -> Diagnosis | None:
+        failed = [output for output in self._run_of(attempt).outputs if not output.passed]
+        offsets = [output.name for output in failed if self._ports.outputs[output.name].level is not None]
+        if len(offsets) == len(failed):
+            self._notes += [notes.wrong_offsets(self._ports, name) for name in offsets]
+            return None
+        if self._is_right_unfused(attempt, trace):
+            return Diagnosis(
+                "runtime",
+                f"Each operator is right, and the outputs match in {trace.runtime.name} when it fuses no nodes. So "
+                f"{self._runtime.name} changes them as it optimises. Turn that down, or use another release of it.",
+            )
+        tipped = trace.tipped()
+        is_gross = any(output.problem for output in failed)
+        return diagnosis.tie(trace, tipped[0]) if tipped and is_gross else diagnosis.drift(trace)
 
-    def _diagnose(self, trace: Trace, runs: list[Run], number: int) -> Diagnosis | None:
-        diagnosis, trial = trace.diagnose(), trace.trial
-        if diagnosis and diagnosis.kind == "tie" and diagnosis.operator and not self._options.data:
-            # Random data is full of ties that real data would not have.
-            untied = self._judge(trial, trace.outputs_without_ties())
-            if not (untied.passed or notes.fitting_rtol([untied])):
-                return diagnosis
-            runs[number], self._has_ties = untied, True
+    def _is_right_unfused(self, attempt: _Attempt, trace: Trace) -> bool:
+        """And by so much that the difference is not one of luck, near a bound."""
+        unfused = self._outputs.compare(attempt.trial, trace.outputs)
+        if not unfused.outputs or not unfused.passed:
+            return False
+        bounds = EarnedBounds(self._ports)
+        for name, gap in self._outputs.gaps(attempt.trial, trace.outputs).items():
+            bounds.earn(name, gap)
+        return any(
+            output.problem
+            or not bounds.allows(
+                output.name, attempt.trial.expected[output.name], Gap(output.absolute_error, output.relative_error)
+            )
+            for output in self._run_of(attempt).outputs
+            if not output.passed
+        )
+
+    def _loss_behind_idle_outputs(self, trace: Trace) -> Diagnosis | None:
+        """A reduced precision can ruin a model whose outputs, on these inputs, do not show it."""
+        if self._chosen or not self._ports.file.precision or trace.tipped():
+            return None
+        errors = (trace.measures[name].error or 0 for name in self._proof.stand_ins(trace))
+        return diagnosis.drift(trace) if max(errors, default=0) > MOST_LOSS else None
+
+    def _advise(self, runs: list[Run], passed: bool) -> None:
+        ports, trials = self._ports, self._reference.trials
+        kind = self._diagnosis.kind if self._diagnosis else None
+        if not passed and (doubt := ports.doubt_of_origin()):
+            self._notes.append(doubt)
+        self._notes += notes.doubts_about_paddle(self._reference, ports.program, kind == "jump")
+        has_sequences = any(ports.program.variables[name].lod_level for name in ports.program.inputs)
+        if has_sequences and not Roles(ports.program).detector:
+            self._notes += notes.missing_offsets(ports, trials[0])
+        if kind == "drift" and self._chosen:
+            self._notes += notes.precision_limits(trials, runs, self._chosen)
+            self._notes.append("Leave out --expected_decimal and --rtol to be held to this model's own rounding.")
+        elif kind in ("drift", "tie") and ports.file.precision:
             self._notes.append(
-                f"In run {number + 1}, rounding of {figure(diagnosis.error_before)} tipped a near-tie at "
-                f"{diagnosis.operator.name}, which changed the outputs. Its figures are from a second run, in which "
-                "operators that choose read Paddle's values."
+                f"At {ports.file.precision}, the error passes {MOST_LOSS:.0%} of the largest value. Keep more of the "
+                "model in float32, or accept that with --rtol."
             )
-            return None if untied.passed else trace.drift()
-        if diagnosis and diagnosis.kind == "jump":
-            if self._runtime.name != "onnxruntime" and self._right_in_onnxruntime(trial):
-                self._notes.append(f"The same file matches in onnxruntime, so the fault is {self._runtime.name}'s.")
-            return diagnosis
-        failed = [output for output in runs[number].outputs if not output.passed]
-        offsets = [output.name for output in failed if self._binding.outputs[output.name].level is not None]
-        if all(output.name in offsets or math.isinf(output.absolute_error) for output in failed):
-            # Rounding explains neither these nor a wrong type, and offsets have no names along the way.
-            for name in offsets:
-                nodes = self._binding.file.nodes_behind([name], trace.taps)[0]
-                made_by = ", ".join(dict.fromkeys(origin for node in nodes for origin in origins(node)))
-                self._notes.append(f"Only offsets differ. {name} is made by {made_by or 'nodes of no operator'}.")
-            return diagnosis if diagnosis and diagnosis.kind == "tie" else None
-        if notes.fitting_rtol([runs[number]]) or (diagnosis and diagnosis.kind == "tie"):
-            return diagnosis
-        right_unfused = self._right_unfused(trace)
-        right_in_trace = trace.outputs and self._judge(trial, trace.outputs).passed
-        if (right_unfused or right_in_trace) and (choices := trace.choices()):
-            self._notes.append(
-                f"Run {number + 1} matches when it is rounded in another order, so the cause may be a near-tie at "
-                f"{' or '.join(choices[:_MOST_CHOICES])}. Check the part before that, exported with --outputs."
-            )
-        if right_unfused:
-            explanation = (
-                f"The outputs match when {self._runtime.name} cannot fuse nodes, so its own optimisations change "
-                "them. Turn those down, or use another release of it."
-            )
-            return Diagnosis("runtime", explanation)
-        return diagnosis
-
-    def _right_unfused(self, trace: Trace) -> bool:
-        outputs = trace.outputs  # Other runtimes fuse less when they must keep every tensor.
-        if self._runtime.name == "onnxruntime":
-            outputs = self._runtime.run(self._binding.file.path, trace.trial.inputs, optimise=False)
-        return bool(outputs) and self._judge(trace.trial, outputs).passed
-
-    def _right_in_onnxruntime(self, trial: Trial) -> bool:
-        with contextlib.suppress(WorkerError), Runtime("onnxruntime", self._options.timeout) as runtime:
-            run = self._judge(trial, runtime.run(self._binding.file.path, trial.inputs))
-            return run.passed or (notes.fitting_rtol([run]) or 1) <= 1e-5
-        return False
-
-    def _advise(self, trials: list[Trial], runs: list[Run], diagnosis: Diagnosis | None) -> None:
-        if self._tolerance.rtol != self._options.rtol:
-            self._notes.append(
-                f"This is an {self._precision} export, so it is held to a relative error of {self._tolerance.rtol:g}. "
-                "Set another bound with --rtol or --expected_decimal."
-            )
-        if self._random.sequences and not self._random.roles.detector:
-            exported = {source.value for source in self._binding.outputs.values() if source.level is not None}
-            for name in trials[0].sequence_outputs:
-                if self._binding.outputs[name].value not in exported:
-                    self._notes.append(f"Paddle gives offsets with {name}, and the export has no {name}.lod.")
-        if not diagnosis or diagnosis.kind != "jump":
-            if self._tolerance.rtol is None:
-                self._notes += notes.precision_limits(trials, runs, self._tolerance)
-            if rtol := notes.fitting_rtol(runs):
-                self._notes.append(f"The differences are of the size of rounding: --rtol {rtol:g} accepts them.")
-
-    def _reproduce(self, trace: Trace | None, diagnosis: Diagnosis | None) -> None:
-        folder = self._options.reproducer
-        if not (folder and trace and diagnosis and diagnosis.operator):
-            self._notes.append("No operator differs, so no reproducer was written.")
-            return
-        try:
-            write_reproducer(folder, self._paddle, self._binding, trace, diagnosis)
-            self._notes.append(f"A reproducer of {diagnosis.operator.name} is in the folder {folder}.")
-        except WorkerError as error:
-            self._notes.append(f"No reproducer: Paddle cannot run the operator by itself: {summarise(str(error))}")
-
-    def _verdict(self, runs: list[Run], passed: bool) -> str:
-        decimals, rtol = f"{self._tolerance.decimal}-decimal precision", self._tolerance.rtol
-        outputs = [output for run in runs for output in run.outputs]
-        if not all(output.passed for output in outputs):
-            relative = "" if rtol is None else f", or a relative error of {rtol:g}"
-            return f"The exported model does not achieve {decimals}{relative}."
-        if not passed:
-            return "The exported model differs from Paddle inside, though its outputs on these inputs hide that."
-        if self._has_ties and self._precision and rtol is not None:
-            return f"The exported model is within a relative error of {rtol:g}, but for near-ties."
-        if all(output.absolute_error < self._tolerance.absolute for output in outputs):
-            return f"The exported model achieves {decimals}."
-        return f"The exported model is within a relative error of {rtol:g}."
-
-
-def _size(trial: Trial) -> int:
-    return sum(array.size for array in trial.inputs.values())

@@ -1,76 +1,53 @@
-"""What a reader of the figures should also know: when they prove little, and when they ask too much."""
+"""What a reader of the figures should also know: when Paddle is no fair judge, and when a bound asks too much."""
 
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 
 import numpy as np
 
-from fluid.program import Block, Operator, Program, origin_of
-from fluid.run.meanings import changed_meaning, draws_random_numbers, how_to_get_paddle
-from fluid.run.reference import Paddle
+from fluid.program import Operator, Program, origin_of
+from fluid.run.meanings import changed_meaning, how_to_get_paddle
 from fluid_onnx.errors import ValidationError
-from fluid_onnx.graph.element_types import is_float
-from fluid_onnx.running.error_measures import is_exact, magnitude
-from fluid_onnx.validation.tolerance import DETECTION_COLUMNS, Tolerance
-from fluid_onnx.validation.trials import Trial
+from fluid_onnx.running.backends import Arrays
+from fluid_onnx.running.error_measures import magnitude
+from fluid_onnx.running.matching import same_labels
+from fluid_onnx.running.onnx_file import origins
+from fluid_onnx.running.operator_traits import draws_random_numbers
+from fluid_onnx.running.ports import Ports
+from fluid_onnx.validation.tolerance import DEFAULT_DECIMAL, Tolerance, decimals_reached
+from fluid_onnx.validation.trials import Reference, Trial
 from fluid_onnx.validation.verdict import Run
 
 # A few layers leave an error of several units in the last place.
 _LAST_PLACES = 8
 
 
-def weak_evidence(trials: Sequence[Trial], tolerance: Tolerance, suppresses: bool) -> Iterator[str]:
-    """Say why a match may prove little. Raises `ValidationError` where it would prove nothing."""
-    arrays = [array for trial in trials for array in trial.expected.values()]
-    advice = "Give real inputs with --data."
-    if any(array.size for array in arrays) and all(np.isnan(array).all() for array in arrays):
-        raise ValidationError(f"Paddle's outputs are all NaN on these inputs. Change --a and --b. {advice}")
-    if any(np.isnan(array).any() for array in arrays):
-        yield f"Paddle's outputs hold NaN on these inputs. {advice}"
-    if suppresses and all(_nothing_detected(trial.expected) for trial in trials):
-        yield f"Nothing was detected in these inputs, so the comparison proves little. {advice}"
-        return
-    for name in trials[0].expected:
-        values = [trial.expected[name] for trial in trials if name in trial.expected]
-        if state := idleness(values, tolerance.absolute):
-            yield f"{name} is {state} on these inputs, so its match proves little. {advice}"
-
-
-def idleness(values: Sequence[np.ndarray], margin: float) -> str | None:
-    """How an output's values fail to show an error before them, if they do."""
-    if not any(array.size for array in values):
-        return "empty"
-    if is_exact(values[0]):
-        return None
-    if max(map(magnitude, values)) < margin:
-        return "all but zero"
-    # As a softmax is when it is certain. Exact zeros and ones are more likely a mask.
-    distance = max(magnitude(np.minimum(np.abs(array), np.abs(array - 1))) for array in values)
-    return "all but 0 or 1" if 0 < distance < margin else None
-
-
-def doubts_about_paddle(paddle: Paddle, program: Program, suspects: list[Operator]) -> Iterator[str]:
-    """Say where this Paddle is no fair judge. Raises `ValidationError` if that is where the outputs first differ."""
-    release, running, advice = paddle.release(), f"Paddle {paddle.version()}", how_to_get_paddle(program)
-    changed = {op: why for op in program.block.walk() if (why := changed_meaning(program, op, release))}
-    for operator in Block(suspects).walk():
+def unfairness(reference: Reference, program: Program, operators: Sequence[Operator]) -> ValidationError | None:
+    """If one of these operators cannot be held to this Paddle, the error for outputs that first differ there."""
+    for operator in operators:
         where = f"{program.path}: the outputs first differ at {origin_of(operator)}"
         if draws_random_numbers(operator):
-            raise ValidationError(
+            return ValidationError(
                 f"{where}, which draws random numbers, so no two runs agree. Check the parts before and after it, "
                 "exported with --outputs and --inputs."
             )
-        if operator in changed:
-            raise ValidationError(
-                f"{where}, but {running} gives that operator another meaning than the release that wrote the model: "
-                f"{changed[operator]}. The export follows the writer.\n{advice}"
+        if change := changed_meaning(program, operator, reference.release):
+            return ValidationError(
+                f"{where}, but Paddle {reference.version} gives that operator another meaning than the release that "
+                f"wrote the model: {change}. The export follows the writer.\n{how_to_get_paddle(program)}"
             )
+    return None
+
+
+def doubts_about_paddle(reference: Reference, program: Program, blames_an_operator: bool) -> Iterator[str]:
+    release, running, advice = reference.release, f"Paddle {reference.version}", how_to_get_paddle(program)
+    changed = {op.saved_type: why for op in program.block.walk() if (why := changed_meaning(program, op, release))}
     if changed:
-        reasons = "; ".join(dict.fromkeys(f"{op.saved_type}: {why}" for op, why in changed.items()))
+        reasons = "; ".join(f"{name}: {why}" for name, why in changed.items())
         yield f"{running} and the model's writer can disagree ({reasons}). {advice}"
-    elif suspects and release and release[0] != program.release[0]:
+    elif blames_an_operator and release and release[0] != program.release[0]:
         yield f"{running} is not of the era that wrote the model. {advice}"
 
 
@@ -87,32 +64,55 @@ def precision_limits(trials: Sequence[Trial], runs: Sequence[Run], tolerance: To
                 said.add(output.name)
                 yield (
                     f"{tolerance.decimal} decimals are beyond {output.dtype} for {output.name}: it reaches "
-                    f"{magnitude(want):.3g}, where neighbouring values are {step:.1e} apart. Use --rtol."
+                    f"{magnitude(want):.3g}, where neighbouring values are {step:.1e} apart."
                 )
 
 
-def fitting_rtol(runs: Sequence[Run]) -> float | None:
-    """The power of ten that all the relative errors are within, if they are small enough to be rounding."""
-    failed = [output for run in runs for output in run.outputs if not output.passed]
-    worst = max((math.inf if output.problem else output.relative_error for output in failed), default=0)
-    return 10.0 ** math.ceil(math.log10(worst)) if 0 < worst <= 1e-3 else None
+def missing_offsets(ports: Ports, trial: Trial) -> Iterator[str]:
+    exported = {source.value for source in ports.outputs.values() if source.level is not None}
+    for name in trial.sequence_outputs:
+        if ports.outputs[name].value not in exported:
+            yield f"Paddle gives offsets with {name}, and the export has no {name}.lod."
 
 
-def top1_agreement(trials: Sequence[Trial], answers: Sequence[Mapping[str, np.ndarray]]) -> dict[str, float]:
+def wrong_offsets(ports: Ports, name: str) -> str:
+    """Offsets have no names along the way, so no trace finds their fault."""
+    nodes, _ = ports.file.nodes_behind([name], ports.intermediates())
+    made_by = ", ".join(dict.fromkeys(origin for node in nodes for origin in origins(node)))
+    return f"Only offsets differ. {name} is made by {made_by or 'nodes of no operator'}."
+
+
+def top1_agreement(trials: Sequence[Trial], answers: Sequence[Arrays]) -> dict[str, float]:
     """For each output that looks like scores over classes, the share of rows where both sides pick the same class."""
     same: dict[str, list[np.ndarray]] = {}
     for trial, got in zip(trials, answers, strict=True):
         for name, want in trial.expected.items():
-            axis = 1 if want.shape[2:] == (1, 1) else -1
-            scores = is_float(want.dtype) and (want.ndim in (2, 3) or axis == 1) and want.shape[axis] > 1
-            if scores and want.size and got[name].shape == want.shape:
-                same.setdefault(name, []).append((got[name].argmax(axis) == want.argmax(axis)).ravel())
+            rows = same_labels(got[name], want)
+            if rows is not None and rows.size:
+                same.setdefault(name, []).append(rows)
     return {name: float(np.concatenate(rows).mean()) for name, rows in same.items()}
 
 
-def _nothing_detected(outputs: Mapping[str, np.ndarray]) -> bool:
-    """Paddle gives no rows, one -1, or rows of the class -1."""
-    rows = [a for a in outputs.values() if a.ndim == 2 and a.shape[1] in (1, DETECTION_COLUMNS) and not is_exact(a)]
-    return any(array.size == 0 for array in outputs.values()) or (
-        bool(rows) and all((a[:, 0] == -1).all() for a in rows)
-    )
+def last_line(runs: Sequence[Run], passed: bool, chosen: Tolerance | None, precision: str | None) -> str:
+    outputs = [output for run in runs for output in run.outputs]
+    worst = max((output.absolute_error for output in outputs), default=0)
+    if not passed and all(output.passed for output in outputs):
+        return "The exported model differs from Paddle inside, though its outputs on these inputs hide that."
+    ties = ", but for near-ties" if precision and any(output.tied for output in outputs) else ""
+    if chosen and not passed:
+        relative = "" if chosen.rtol is None else f", or a relative error of {chosen.rtol:g}"
+        return f"The exported model does not achieve {chosen.decimal}-decimal precision{relative}."
+    if chosen and worst < chosen.absolute:
+        return f"The exported model achieves {chosen.decimal}-decimal precision{ties}."
+    if chosen:
+        return f"The exported model is within a relative error of {chosen.rtol:g}{ties}."
+    is_comparable = math.isfinite(worst) and not any(output.problem for output in outputs)
+    decimals = min(decimals_reached(worst) or 0, DEFAULT_DECIMAL) if is_comparable and worst else DEFAULT_DECIMAL
+    if not passed:
+        reached = f"{decimals} decimal{'s' * (decimals > 1)}" if is_comparable and decimals > 0 else "no decimal"
+        return f"The exported model differs from Paddle by more than rounding, and agrees to {reached}."
+    if decimals == DEFAULT_DECIMAL:
+        return f"The exported model achieves {decimals}-decimal precision{ties}."
+    if decimals >= 0:
+        return f"The exported model achieves {decimals}-decimal precision{ties}. The rest is rounding."
+    return f"The exported model matches Paddle to within rounding{ties}, which at this size leaves 0 decimals."

@@ -25,9 +25,9 @@ _SOURCE_LOCATION = re.compile(
 
 
 def explain_failure(
-    runtime: Runtime, binding: Ports, feed: Mapping[str, np.ndarray], error: WorkerError
+    runtime: Runtime, ports: Ports, feed: Mapping[str, np.ndarray], error: WorkerError
 ) -> ValidationError:
-    file = binding.file
+    file = ports.file
     shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in feed.items())
     if error.stage == "hang":
         return ValidationError(f"{runtime.name} hung on {file.name} with {shapes}: {error}. Raise --timeout to wait.")
@@ -38,17 +38,17 @@ def explain_failure(
         node = file.model.graph.node[position]
         made_from = f", made from Paddle's {origins(node)[0]}" if origins(node) else ""
         lines.append(f"It stops at the node {describe_node(node)}{made_from}.")
-        if cut := _cut_before(binding, position):
+        if cut := _cut_before(ports, position):
             lines.append(f"To export what comes before it, convert with: --outputs {shlex.join(cut)}")
     if any(None in (file.input_shape(name) or [None]) for name in feed):
         flags = " ".join(
             "--input_shape " + shlex.quote(f"{file.renamed.get(name, name)}={','.join(map(str, feed[name].shape))}")
-            for name, source in binding.inputs.items()
+            for name, source in ports.inputs.items()
             if source.level is None and feed[name].ndim
         )
         if _runs(runtime, file.first_nodes(len(file.model.graph.node), feed), feed):
             lines.append(f"It runs with fixed shapes. Convert with: {flags}")
-        elif runtime.name != "onnxruntime" and position is not None and _computes_sizes(file, position):
+        elif not runtime.backend.takes_open_sizes and position is not None and _computes_sizes(file, position):
             lines.append(f"The node depends on sizes that fixed shapes would fold away. Try converting with: {flags}")
     return ValidationError("\n".join(lines))
 
@@ -60,8 +60,8 @@ def plain_cause(error: WorkerError) -> str:
 
 def first_failing_node(runtime: Runtime, file: OnnxFile, feed: Mapping[str, np.ndarray]) -> int | None:
     """Bisect on the file's first nodes, since runtimes seldom name the one that they fail on."""
-    # Only onnxruntime can return a sequence, so the others would fail on any copy that ends amid one.
-    amid = set() if runtime.name == "onnxruntime" else _amid_sequences(file)
+    # A runtime that cannot return a sequence would fail on any copy that ends amid one.
+    amid = set() if runtime.backend.returns_sequences else _amid_sequences(file)
     counts = [count for count in range(len(file.model.graph.node) + 1) if count not in amid]
     good, bad = 0, len(counts) - 1
     with Progress(f"Finding the node that stops {runtime.name}", bad.bit_length()) as progress:
@@ -96,9 +96,9 @@ def _computes_sizes(file: OnnxFile, position: int) -> bool:
     return any(node.op_type == "Shape" for node in file.nodes_behind(file.model.graph.node[position].output, ())[0])
 
 
-def _cut_before(binding: Ports, position: int) -> list[str]:
+def _cut_before(ports: Ports, position: int) -> list[str]:
     """Paddle's names for the tensors that the failing node's operator reads."""
-    file, named = binding.file, binding.intermediates()
+    file, named = ports.file, ports.intermediates()
     nodes = file.model.graph.node
     origin = origins(nodes[position])[:1]
     own = [node for node in nodes if origin and origins(node)[:1] == origin] or [nodes[position]]
@@ -106,5 +106,5 @@ def _cut_before(binding: Ports, position: int) -> list[str]:
     earlier.difference_update(name for node in own for name in node.output)
     read = {name for node in own for name in reads(node)}
     cut = (read | file.nodes_behind(read - earlier, earlier)[1]) & earlier
-    program = binding.program
-    return [program.tensor_name(binding.operators[tap.after], tap.variable) for n, tap in named.items() if n in cut]
+    program = ports.program
+    return [program.tensor_name(ports.operators[tap.after], tap.variable) for n, tap in named.items() if n in cut]

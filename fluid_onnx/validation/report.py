@@ -14,6 +14,12 @@ from fluid_onnx.validation.verdict import TensorComparison, ValidationResult
 _WIDTH, _HEIGHT = 960, 320
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 944, 30, 280
 _LOWEST, _HIGHEST = -9, 1  # powers of ten; the ends also hold all that lies beyond them
+_PARTS = {
+    "onnx_model": "the ONNX file",
+    "onnx_data": "its external data",
+    "program": "Paddle's program",
+    "parameters": "Paddle's parameters",
+}
 
 
 def report_page(result: ValidationResult) -> str:
@@ -21,7 +27,10 @@ def report_page(result: ValidationResult) -> str:
         "Paddle model": result.fluid_model,
         "ONNX model": result.onnx_model or "converted for this check",
         "compared": f"{result.reference} against {result.backend}",
+        **{f"SHA-256 of {_PARTS.get(part, part)}": digest for part, digest in result.sha256.items()},
     }
+    if result.worst_sample:
+        facts["worst sample"] = summary.describe_worst(result.worst_sample)
     body = [f'<h1 class="{"passed" if result.passed else "failed"}">{_text(result.verdict)}</h1>', _facts(facts)]
     if notes := [*summary.describe_agreement(result), *result.notes]:
         body.append("<ul>" + "".join(f"<li>{_text(note)}</li>" for note in notes) + "</ul>")
@@ -107,7 +116,7 @@ def _row(cells: Iterable[str], attributes: str) -> str:
 
 
 def _facts(facts: Mapping[str, str]) -> str:
-    return "<dl>" + "".join(f"<dt>{name}</dt><dd>{_text(text)}</dd>" for name, text in facts.items()) + "</dl>"
+    return "<dl>" + "".join(f"<dt>{_text(name)}</dt><dd>{_text(text)}</dd>" for name, text in facts.items()) + "</dl>"
 
 
 def _text(text: str) -> str:

@@ -3,19 +3,17 @@
 from __future__ import annotations
 
 import json
-import zipfile
-from collections.abc import Mapping
 from pathlib import Path
-from typing import IO
 
-import numpy as np
-
-from fluid.run.reference import Paddle, excerpt, write_parameters
+from fluid.run.reference import Paddle, excerpt, summarise, write_parameters
+from fluid.run.worker import WorkerError
 from fluid_onnx.errors import UsageError
-from fluid_onnx.running.ports import Ports, flatten
+from fluid_onnx.running.array_files import write_arrays
+from fluid_onnx.running.ports import flatten
 from fluid_onnx.support.constants import RENAMED_KEY
-from fluid_onnx.validation.diagnosis import Trace
+from fluid_onnx.validation.checkpoints import Checkpoint
 from fluid_onnx.validation.summary import describe_diagnosis
+from fluid_onnx.validation.tracing import Trace
 from fluid_onnx.validation.verdict import Diagnosis
 from fluid_onnx.write.files import atomic_write
 
@@ -26,7 +24,7 @@ _MODEL_FILES = {
     "pir": ("model.json", "model.pdiparams"),
 }
 _README, _ONNX = "README.txt", "model.onnx"
-FILE_NAMES = (_README, _ONNX, "inputs.npz", "expected.npz", *(name for pair in _MODEL_FILES.values() for name in pair))
+FILE_NAMES = {_README, _ONNX, "inputs.npz", "expected.npz", *(name for pair in _MODEL_FILES.values() for name in pair)}
 
 
 def check_folder(folder: Path) -> None:
@@ -40,19 +38,29 @@ def check_folder(folder: Path) -> None:
     raise UsageError(f"{folder}: --reproducer needs a new or empty folder.")
 
 
-def write_reproducer(folder: Path, paddle: Paddle, binding: Ports, trace: Trace, diagnosis: Diagnosis) -> None:
-    """Raises `WorkerError` if Paddle cannot run the operator by itself."""
-    program, tensor = binding.program, diagnosis.tensor
-    assert tensor
-    variable = trace.taps[tensor].variable
+def reproduce(folder: Path, paddle: Paddle, trace: Trace | None, diagnosis: Diagnosis | None) -> str:
+    """Write the reproducer, and say what came of it."""
+    if not (trace and diagnosis and diagnosis.operator and diagnosis.tensor):
+        return "No operator differs, so no reproducer was written."
+    try:
+        _write(folder, paddle, trace, trace.checkpoints[diagnosis.tensor], diagnosis)
+    except WorkerError as error:
+        return f"No reproducer: Paddle cannot run the operator by itself: {summarise(str(error))}"
+    return f"A reproducer of {diagnosis.operator.name} is in the folder {folder}."
+
+
+def _write(folder: Path, paddle: Paddle, trace: Trace, checkpoint: Checkpoint, diagnosis: Diagnosis) -> None:
+    ports, tensor = checkpoint.ports, checkpoint.tensor
+    program = ports.program
+    variable = checkpoint.tap.variable
     output = tensor if program.format == "pir" else variable  # Only PIR names an output apart from its variable.
-    part = excerpt(program, {operator.index for operator in trace.suspects(tensor)}, {output: variable})
-    tapped = paddle.run(program, trace.trial.feed, part.inputs.values())[1]
+    part = excerpt(program, {operator.index for operator in checkpoint.merged}, {output: variable})
+    tapped = trace.trial.inside.values(list(part.inputs.values()))
     feed = {name: tapped[tap] for name, tap in part.inputs.items()}
     (expected,) = paddle.run_excerpt(program, part, feed)
     # The nodes may take sizes and offsets from earlier tensors than the operator reads.
-    known = {**trace.trial.inputs, **trace.values}
-    fragment = binding.file.part(flatten(feed), {tensor: expected.data}, known)
+    known = trace.trial.inputs | trace.paddles_values(checkpoint.starts)
+    fragment = ports.file.part(flatten(feed), {tensor: expected.data}, known)
     if tensor != output:
         fragment.metadata_props.add(key=RENAMED_KEY, value=json.dumps({tensor: output}))
 
@@ -73,15 +81,8 @@ def write_reproducer(folder: Path, paddle: Paddle, binding: Ports, trace: Trace,
         with atomic_write(folder / params_name) as file:
             write_parameters(program, part.parameters, file)
     for name, tensors in (("inputs.npz", feed), ("expected.npz", {output: expected})):
-        with atomic_write(folder / name) as file:
-            save_arrays(file, flatten(tensors))
+        with atomic_write(folder / name) as file, write_arrays(file) as add:
+            for key, array in flatten(tensors).items():
+                add(key, array)
     with atomic_write(folder / _ONNX) as file:
         file.write(fragment.SerializeToString())
-
-
-def save_arrays(file: IO[bytes], arrays: Mapping[str, np.ndarray]) -> None:
-    """As `numpy.savez_compressed`, which cannot take every name as a keyword."""
-    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, array in arrays.items():
-            with archive.open(f"{name}.npy", "w", force_zip64=True) as member:
-                np.save(member, array, allow_pickle=False)

@@ -3,22 +3,27 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from dataclasses import dataclass, fields
 from pathlib import Path
+from typing import Any
 
 from fluid_onnx.errors import UsageError
+from fluid_onnx.running.backends import DEFAULT_BACKEND
 from fluid_onnx.running.ports import Ports
 from fluid_onnx.support.text import nearest
 from fluid_onnx.translate.given_shapes import GivenShapes, checked_shapes
-from fluid_onnx.validation.tolerance import Tolerance
+from fluid_onnx.validation.tolerance import DEFAULT_DECIMAL, Tolerance
+from fluid_onnx.write.files import PathLike
 
-DEFAULT_DECIMAL = 5
-_REDUCED_RTOL = {"fp16": 2e-2, "int8": 1e-1}
 _MOST_DECIMALS = 30
+_PATHS = ("data", "save_reference", "reference", "report", "reproducer")
+# They need Paddle, or choose the inputs, which a reference file has settled.
+_NOT_WITH_A_REFERENCE = ("data", "paddle", "paddle_python", "save_reference", "reproducer")
 
 
-@dataclass(frozen=True)
-class Options:
+@dataclass(frozen=True, kw_only=True)
+class ValidationOptions:
     """Named as the command's flags are."""
 
     a: float = 0.0
@@ -29,7 +34,11 @@ class Options:
     rtol: float | None = None
     input_shape: GivenShapes | None = None
     data: Path | None = None
-    backend: str = "onnxruntime"
+    backend: str = DEFAULT_BACKEND
+    paddle: str | None = None
+    paddle_python: PathLike | None = None
+    save_reference: Path | None = None
+    reference: Path | None = None
     timeout: float = 300
     report: Path | None = None
     reproducer: Path | None = None
@@ -42,24 +51,49 @@ class Options:
             f"--expected_decimal must be within ±{_MOST_DECIMALS}": abs(self.expected_decimal or 0) <= _MOST_DECIMALS,
             "--rtol must be finite and not negative": self.rtol is None or 0 <= self.rtol < math.inf,
             "--timeout must be more than 0 seconds, and at most a million": 0 < self.timeout <= 1e6,
+            "--paddle takes only 'auto'; an interpreter goes to --paddle_python": self.paddle in (None, "auto"),
+            "Give --paddle auto or --paddle_python, not both": not (self.paddle and self.paddle_python),
         }
+        for name in _NOT_WITH_A_REFERENCE:
+            rules[f"--{name} cannot be used with --reference"] = not (self.reference and getattr(self, name))
         for rule, holds in rules.items():
             if not holds:
                 raise UsageError(f"{rule}.")
 
-    def tolerance(self, precision: str | None) -> Tolerance:
-        """An export of reduced precision is held to a relative error, unless the user chose a bound."""
-        if self.expected_decimal is not None:
-            return Tolerance(self.expected_decimal, self.rtol)
-        return Tolerance(DEFAULT_DECIMAL, _REDUCED_RTOL.get(precision or "") if self.rtol is None else self.rtol)
+    @classmethod
+    def from_names(cls, values: Mapping[str, Any]) -> ValidationOptions:
+        """From a mapping that has each field, and may have more. None stands for a field's default."""
+        given = {field.name: values[field.name] for field in fields(cls) if values[field.name] is not None}
+        paths: dict[str, Any] = {name: Path(given[name]) if given[name] else None for name in _PATHS if name in given}
+        return cls(**given | paths)
 
-    def pinned_shapes(self, binding: Ports) -> dict[str, list[int | None]]:
+    @property
+    def tolerance(self) -> Tolerance | None:
+        """The bound that the user chose, if any."""
+        if self.expected_decimal is None and self.rtol is None:
+            return None
+        return Tolerance(DEFAULT_DECIMAL if self.expected_decimal is None else self.expected_decimal, self.rtol)
+
+    @property
+    def has_default_range(self) -> bool:
+        return (self.a, self.b) == (ValidationOptions.a, ValidationOptions.b)
+
+    def idle_flag_notes(self, *, converts: bool) -> Iterator[str]:
+        source = "--reference" if self.reference else "--data" if self.data else None
+        if source and (not self.has_default_range or self.seed != ValidationOptions.seed):
+            yield f"--a, --b and --seed had no effect: the inputs came from {source}."
+        if source and self.input_shape and not converts:
+            yield f"--input_shape did not choose the sizes that were compared: they came from {source}."
+        if self.reference and self.batch_size != ValidationOptions.batch_size:
+            yield "--batch_size had no effect: the inputs came from --reference."
+
+    def pinned_shapes(self, ports: Ports) -> dict[str, list[int | None]]:
         """The sizes that the file fixes, and those that the user chose among the rest."""
-        shapes, program = binding.fixed_shapes(), binding.program
+        shapes, program = ports.fixed_shapes(), ports.program
         for given, sizes in checked_shapes(self.input_shape).items():
-            name = binding.file.renamed.get(given, given)
+            name = ports.file.renamed.get(given, given)
             if name not in program.inputs:
-                if any(binding.file.renamed.get(own, own) == name for own in binding.inputs):
+                if any(ports.file.renamed.get(own, own) == name for own in ports.inputs):
                     continue  # The input of a cut, whose value and shape come from Paddle.
                 raise UsageError(f"--input_shape: the model has no input '{name}'.{nearest(name, program.inputs)}")
             chosen = [None if isinstance(size, str) or size < 0 else size for size in sizes]
@@ -70,6 +104,6 @@ class Options:
                 or any(a and b and a != b for a, b in zip(fixed, chosen, strict=True))
             ):
                 takes = [size or -1 for size in fixed]
-                raise UsageError(f"--input_shape: {binding.file.name} takes {given} as {takes}, not {sizes}.")
+                raise UsageError(f"--input_shape: {ports.file.name} takes {given} as {takes}, not {sizes}.")
             shapes[name] = [a or b for a, b in zip(fixed, chosen, strict=True)]
         return shapes

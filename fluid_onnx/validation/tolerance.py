@@ -1,21 +1,45 @@
-"""Whether an output is near enough to Paddle's."""
+"""How far an output may be from Paddle's: a bound that the user chose, or one that the model's rounding earns."""
 
 from __future__ import annotations
 
 import math
+from collections import defaultdict
+from collections.abc import Mapping
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from fluid_onnx.running.error_measures import absolute_error, is_exact, magnitude, relative_error
-from fluid_onnx.validation.verdict import OutputComparison
+from fluid_onnx.graph.element_types import FLOAT32
+from fluid_onnx.running.error_measures import absolute_error, magnitude, relative_error
+from fluid_onnx.running.matching import BOX, CLASS, SCORE
+from fluid_onnx.running.ports import Ports
+from fluid_onnx.validation.rounding import OF_PRECISION, OF_TYPE
 
-DETECTION_COLUMNS = 6  # class, score and four coordinates
+DEFAULT_DECIMAL = 5
+# Two right runs that round in different orders have errors within this factor of each other.
+_SPREAD = 8
+# Past this relative error, a reduced precision has ruined the result, even if each operator is right.
+MOST_LOSS = 0.1
+
+
+class Gap(NamedTuple):
+    absolute: float
+    relative: float  # as a share of the largest magnitude
+
+    @classmethod
+    def between(cls, got: np.ndarray, want: np.ndarray, are_detections: bool = False) -> Gap:
+        if got.shape != want.shape:
+            return cls(math.inf, math.inf)
+        absolute = absolute_error(got, want)
+        if are_detections:  # Coordinates in pixels would hide any error in the scores.
+            return cls(absolute, max(relative_error(got[:, part], want[:, part]) for part in (CLASS, SCORE, BOX)))
+        return cls(absolute, absolute / (magnitude(want) or 1))
 
 
 @dataclass(frozen=True)
 class Tolerance:
-    """An output matches when it meets either bound."""
+    """A chosen bound. An output matches when it meets either part."""
 
     decimal: int
     rtol: float | None = None
@@ -25,28 +49,36 @@ class Tolerance:
         """The bound of `numpy.testing.assert_almost_equal`."""
         return 1.5 * 10.0**-self.decimal
 
+    def allows(self, tensor: str, want: np.ndarray, gap: Gap) -> bool:
+        return gap.absolute < self.absolute or (self.rtol is not None and gap.relative <= self.rtol)
 
-def compare_output(
-    name: str, got: np.ndarray, want: np.ndarray, tolerance: Tolerance, detector: bool = False
-) -> OutputComparison:
-    facts = (name, want.shape, want.dtype.name)
-    if (got.shape, got.dtype) != (want.shape, want.dtype):
-        problem = f"the export gives {got.dtype}{list(got.shape)}"
-        return OutputComparison(*facts, False, math.inf, math.inf, None, problem)
-    absolute = absolute_error(got, want)
-    if is_exact(want):
-        wrong = np.count_nonzero(got != want)
-        count = f"{wrong} of {want.size} values differ" if wrong else None
-        return OutputComparison(*facts, not wrong, absolute, absolute / (magnitude(want) or 1), None, count)
-    if math.isinf(absolute):
-        return OutputComparison(*facts, False, absolute, absolute, None, "NaN or infinity on one side only")
-    if detector and want.shape[1:] == (DETECTION_COLUMNS,):
-        # Coordinates in pixels would hide any error in the scores.
-        relative = max(relative_error(got[:, columns], want[:, columns]) for columns in (0, 1, slice(2, None)))
-    else:
-        relative = absolute / (magnitude(want) or 1)
-    passed = absolute < tolerance.absolute or (tolerance.rtol is not None and relative <= tolerance.rtol)
-    return OutputComparison(*facts, passed, absolute, relative, decimals_reached(absolute))
+
+class EarnedBounds:
+    """A tensor is allowed one operator's rounding, until a run in which only rounding acts shows that it has more."""
+
+    def __init__(self, ports: Ports, earlier: Mapping[str, list[Gap]] | None = None) -> None:
+        self._ports = ports
+        self.earned = defaultdict(list, {tensor: list(gaps) for tensor, gaps in (earlier or {}).items()})
+
+    def earn(self, tensor: str, rounding: Gap, spread: float = _SPREAD) -> None:
+        if math.isfinite(rounding.absolute):
+            self.earned[tensor].append(Gap(spread * rounding.absolute, spread * rounding.relative))
+
+    def allows(self, tensor: str, want: np.ndarray, gap: Gap) -> bool:
+        if self.is_ruined(tensor, gap):
+            return False
+        of_type = OF_TYPE.get(want.real.dtype, OF_TYPE[FLOAT32])
+        if gap.relative <= max(of_type, OF_PRECISION.get(self._ports.file.precision or "", 0)):
+            return True
+        # Both parts must hold, so that a run with tiny values, or with huge ones, earns nothing for the others.
+        return any(gap.absolute <= most.absolute and gap.relative <= most.relative for most in self.earned[tensor])
+
+    def is_ruined(self, tensor: str, gap: Gap) -> bool:
+        loss = gap.absolute if self._ports.holds_shares(tensor) else gap.relative
+        return bool(self._ports.file.precision) and loss > MOST_LOSS
+
+
+Bound = Tolerance | EarnedBounds
 
 
 def decimals_reached(error: float) -> int | None:

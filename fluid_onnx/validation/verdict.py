@@ -2,9 +2,11 @@
 
 from __future__ import annotations
 
-import math
 from dataclasses import asdict, dataclass, field
 from typing import Any, Literal
+
+from fluid_onnx.running.matching import Matches
+from fluid_onnx.support.text import plain
 
 Kind = Literal["jump", "tie", "drift", "runtime"]
 
@@ -19,6 +21,9 @@ class OutputComparison:
     relative_error: float  # as a share of the output's largest magnitude
     decimals: int | None  # None where the two are equal, or `problem` says why there is no figure
     problem: str | None = None
+    matches: Matches | None = None  # for detections, top-k and beams, which are sets
+    idle: str | None = None  # how Paddle's values are such that a match proves nothing
+    tied: bool = False  # it differs by a near-tie, and the errors are those on Paddle's side of the tie
 
 
 @dataclass(frozen=True)
@@ -74,6 +79,20 @@ class Diagnosis:
     error_after: float | None = None
     own_error: float | None = None
     later: list[str] = field(default_factory=list)  # further operators that compute something else
+    within: str | None = None  # the outermost loop or branch around the operator; `tensor` and the errors are its
+    loop_pass: int | None = None  # for an operator in a loop: the first pass that differs, counted from 1
+
+
+@dataclass(frozen=True)
+class WorstSample:
+    """Where the relative error is largest. All but the first two are None for an output that is a set."""
+
+    run: int  # from 1
+    output: str
+    sample: int | None = None  # from 0: its index in the user's data, or else in the run's batch
+    position: tuple[int, ...] | None = None  # in the output
+    expected: complex | None = None
+    got: complex | None = None
 
 
 @dataclass
@@ -86,13 +105,15 @@ class ValidationResult:
     onnx_model: str | None  # None where the model was converted for the occasion
     reference: str
     backend: str
-    expected_decimal: int
+    expected_decimal: int | None  # None, as `rtol` is then, where the bound is the model's own rounding
     rtol: float | None
     runs: list[Run]
     top1_agreement: dict[str, float] = field(default_factory=dict)  # by output, on the user's data
     notes: list[str] = field(default_factory=list)
+    sha256: dict[str, str] = field(default_factory=dict)  # of `onnx_model`, `onnx_data`, `program` and `parameters`
+    worst_sample: WorstSample | None = None
     diagnosis: Diagnosis | None = None
-    tensors: list[TensorComparison] = field(default_factory=list)  # after a mismatch or a weak match; for a report
+    tensors: list[TensorComparison] = field(default_factory=list)  # of one run, where inner tensors were compared
 
     def __bool__(self) -> bool:
         return self.passed
@@ -104,16 +125,4 @@ class ValidationResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data for strict JSON, in which an infinite error is the string "inf"."""
-        return dict(_plain(asdict(self)))
-
-
-def _plain(value: Any) -> Any:
-    if hasattr(value, "tolist"):
-        value = value.tolist()
-    if isinstance(value, dict):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [_plain(item) for item in value]
-    if value is None or isinstance(value, int | str) or (isinstance(value, float) and math.isfinite(value)):
-        return value
-    return str(value)
+        return dict(plain(asdict(self)))

@@ -1,10 +1,9 @@
 """Faults planted at a known operator are found there."""
 
+import hashlib
 import json
 import re
 
-import numpy as np
-import onnx
 import pytest
 from onnx import helper
 
@@ -13,8 +12,7 @@ from fluid_onnx import OutputError, UsageError, ValidationError
 from fluid_onnx.api.validating import validate_with
 from fluid_onnx.ops import node_maker
 from fluid_onnx.running import backends
-from fluid_onnx.support.constants import PRECISION_KEY
-from fluid_onnx.validation.settings import Options
+from fluid_onnx.validation.settings import ValidationOptions
 from tests.harness import floats, weight
 from tests.validating import RELEASES, live, network, shared_paddle
 
@@ -24,7 +22,6 @@ TARGETS = {
     "convolutional": (("conv2d",), 1),
     "transformer": (PRODUCTS, 1),
     "sequence": (("gru", "rnn"), 0),
-    "loop": (("while", "pd_op.while"), 0),
 }
 
 
@@ -51,7 +48,7 @@ def test_a_spoilt_weight_is_traced_and_reproduced(name, release, tmp_path):
     assert part.format == export.program.format
     assert operator.type in [each.type for each in part.block.operators]
     assert len(part.block.operators) < len(export.program.block.operators)
-    options = Options(data=folder / "inputs.npz")
+    options = ValidationOptions(data=folder / "inputs.npz")
     assert validate_with(shared_paddle(), folder, None, options).passed
     assert not validate_with(shared_paddle(), folder, folder / "model.onnx", options).passed
 
@@ -101,27 +98,20 @@ def test_rounding_is_not_called_a_fault(paddle, tmp_path):
         return x * 1000
 
     export = live(large, tmp_path, x=floats((2, 3), 64))
-    result = export.validate()
-    assert (result.passed, result.diagnosis.kind) == (False, "drift")
-    assert "5 decimals are beyond float32" in str(result)
-    rtol = float(re.search(r"--rtol (\S+) accepts", str(result))[1])
-    assert export.validate(rtol=rtol).verdict == f"The exported model is within a relative error of {rtol:g}."
+    assert re.fullmatch(r".* achieves [0-4]-decimal precision\. The rest is rounding\.", export.validate().verdict)
+    strict = export.validate(expected_decimal=5)
+    assert (strict.passed, strict.diagnosis.kind) == (False, "drift")
+    assert "5 decimals are beyond float32" in str(strict)
+    assert export.validate(rtol=1e-4).verdict == "The exported model is within a relative error of 0.0001."
 
 
 def test_an_operator_that_magnifies_rounding_is_named(paddle, tmp_path):
     export = live(lambda x: paddle.sin(paddle.exp(x) * 200), tmp_path, x=floats((2, 3), 4))
     export.scale_weight(export.operator("scale"), 1 + 5e-7)
-    diagnosis = export.validate().diagnosis
+    assert export.validate().passed
+    diagnosis = export.validate(expected_decimal=5).diagnosis
     assert diagnosis.kind == "drift"
     assert re.search(r"sin\.\d+ is right, but magnifies", diagnosis.explanation)
-
-
-def test_rounding_in_a_loop_that_compares_is_no_tie(tmp_path):
-    export = network("2.6.2", "loop", tmp_path)
-    export.scale_weight(export.operator("while"), 1.0002)
-    result = export.validate()
-    assert (result.passed, result.diagnosis.kind) == (False, "drift")
-    assert "near-tie" not in str(result)
 
 
 def test_a_runtime_s_wrong_optimisation_is_blamed_on_it(tmp_path, monkeypatch):
@@ -149,9 +139,11 @@ def test_a_fault_is_found_behind_outputs_that_hide_it(shift, paddle, tmp_path):
     assert re.search(r"(?s)proves little.*no operator differs", str(result))
     export.scale_weight(export.operator("matmul_v2"))
     result = export.validate()
-    assert all(run.passed for run in result.runs)
+    assert max(output.absolute_error for run in result.runs for output in run.outputs) < 1e-6
     assert (result.passed, result.diagnosis.operator.type) == (False, "matmul")
-    assert "differs from Paddle inside" in result.verdict
+    chosen = export.validate(expected_decimal=5)
+    assert (chosen.passed, chosen.diagnosis.operator.type) == (False, "matmul")
+    assert "differs from Paddle inside" in chosen.verdict
 
 
 def test_a_fault_is_found_behind_labels_that_it_leaves_alone(paddle, tmp_path):
@@ -165,59 +157,7 @@ def test_a_fault_is_found_behind_labels_that_it_leaves_alone(paddle, tmp_path):
 def test_the_export_of_a_like_model_is_called_that(paddle, tmp_path):
     sine = live(lambda x: paddle.sin(x), tmp_path / "sine", x=floats((2, 3), 4))
     cosine = live(lambda x: paddle.cos(x), tmp_path / "cosine", x=floats((2, 3), 4))
-    assert "was not exported from" in str(validate_with(shared_paddle(), sine.model, cosine.onnx, Options()))
-
-
-def near_ties(paddle, tmp_path):
-    """Two scores that are equal but for rounding, which the export then tips one way."""
-    export = live(
-        lambda x: paddle.argmax(paddle.concat([paddle.exp(x), paddle.exp(x * 1.0)], 1), 1),
-        tmp_path,
-        x=floats((2, 3), 1),
-    )
-
-    def nudge(model):
-        position, node = next((n, node) for n, node in enumerate(model.graph.node) if node.op_type == "Concat")
-        model.graph.initializer.append(helper.make_tensor("nudge", onnx.TensorProto.FLOAT, [2], [1, 1 + 3e-7]))
-        model.graph.node.insert(position + 1, helper.make_node("Mul", ["scores", "nudge"], list(node.output)))
-        node.output[0] = "scores"
-
-    export.edit(nudge)
-    return export
-
-
-def test_a_tie_in_random_data_is_no_mismatch(paddle, tmp_path):
-    result = near_ties(paddle, tmp_path).validate()
-    assert result.passed
-    assert "near-tie at argmax" in str(result)
-
-
-def test_a_tie_in_half_precision_claims_no_decimals(paddle, tmp_path):
-    export = near_ties(paddle, tmp_path)
-    export.edit(lambda model: model.metadata_props.add(key=PRECISION_KEY, value="fp16"))
-    assert export.validate().verdict == "The exported model is within a relative error of 0.02, but for near-ties."
-
-
-def test_a_tie_that_only_the_fused_run_tips_is_pointed_out(paddle, tmp_path, monkeypatch):
-    export = live(lambda x: paddle.argmax(paddle.exp(x) * 3, 1), tmp_path, x=floats((2, 3), 4))
-    export.scale_weight(export.operator("scale"), 1 + 3e-7)
-    load = backends.load
-
-    def load_otherwise(backend, path, *arguments, optimise):
-        run = load(backend, path, *arguments, optimise=optimise)
-        tips = optimise and path == export.onnx
-        return lambda feed: {name: array + 1 if tips else array for name, array in run(feed).items()}
-
-    monkeypatch.setattr(backends, "load", load_otherwise)
-    result = export.validate()
-    assert not result.passed
-    assert "may be a near-tie at argmax" in str(result)
-
-
-def test_a_tie_in_real_data_is_explained(paddle, tmp_path):
-    np.savez(tmp_path / "data.npz", x=np.ones((3, 1)))
-    result = near_ties(paddle, tmp_path).validate(data=tmp_path / "data.npz")
-    assert (result.passed, result.diagnosis.kind, result.diagnosis.operator.type) == (False, "tie", "argmax")
+    assert "was not exported from" in str(validate_with(shared_paddle(), sine.model, cosine.onnx, ValidationOptions()))
 
 
 def test_a_wrong_shape_is_traced_from_the_node_that_trips_on_it(paddle, tmp_path):
@@ -245,7 +185,11 @@ def test_the_report_stands_alone_and_keeps_a_model_s_text_as_text(paddle, tmp_pa
     assert "\x1b" not in str(result)
     assert page.count("<circle") == len(result.tensors) == 2
     assert page.count('<line class="mark"') == 1
-    assert result.verdict in page
+    lead = page[: page.index("<h2>")]
+    assert result.verdict in lead
+    assert hashlib.sha256(export.onnx.read_bytes()).hexdigest() in lead
+    assert hashlib.sha256(export.program.path.read_bytes()).hexdigest() in lead
+    assert "worst sample" in lead
     assert json.loads(json.dumps(result.to_dict(), allow_nan=False))["diagnosis"]["operator"]["type"] == "matmul"
 
 

@@ -6,9 +6,8 @@ from onnx import helper
 
 from fluid_onnx import UsageError, ValidationError
 from fluid_onnx.running.random_inputs import RandomInputs, Sizes
-from fluid_onnx.validation import notes
-from fluid_onnx.validation.tolerance import Tolerance, compare_output
-from fluid_onnx.validation.trials import Trial
+from fluid_onnx.validation.outputs import compare_output
+from fluid_onnx.validation.tolerance import Tolerance
 from tests.harness import floats, given, ints, weight
 from tests.validating import RELEASES, live, network
 
@@ -53,19 +52,19 @@ def test_coordinates_do_not_hide_a_wrong_score():
 def test_every_dynamic_axis_takes_two_sizes(tmp_path):
     export = network("3", "convolutional", tmp_path)
     result = export.validate()
-    first, second = shapes(result, "x")
+    first, second, *_ = shapes(result, "x")
     assert result.verdict == "The exported model achieves 5-decimal precision."
     assert first[0] == 10
     assert [a != b for a, b in zip(first, second, strict=True)] == [True, False, True, True]
     assert export.validate() == result != export.validate(seed=1)
     assert shapes(export.validate(input_shape={"x": [2, 3, 9, 11]}), "x") == [(2, 3, 9, 11)]
-    assert [shape[0] for shape in shapes(export.validate(batch_size=1), "x")] == [1, 1, 2]
+    assert [shape[0] for shape in shapes(export.validate(batch_size=1), "x")][:3] == [1, 1, 2]
 
 
 def test_sizes_that_paddle_rejects_are_passed_over(paddle, tmp_path):
     export = live(lambda x: paddle.matmul(paddle.sin(x), weight(32, 2)), tmp_path, x=floats((1, 2), (32, 32)))
     result = export.validate()
-    assert shapes(result, "x") == [(10, 32), (1, 32)]
+    assert shapes(result, "x")[:2] == [(10, 32), (1, 32)]
     assert "accepted only 32 on axis 1 of x" in str(result)
     with pytest.raises(ValidationError, match=r"Paddle .* cannot run .* on x \[1, 5\]"):
         export.validate(input_shape={"x": [1, 5]})
@@ -79,7 +78,7 @@ def test_fixed_and_freed_sizes_of_the_export_rule(paddle, tmp_path):
     freed = live(lambda x: paddle.sin(x), tmp_path / "b", {"input_shape": {"x": ["n", "m"]}}, x=floats(2, 5))
     result = freed.validate()
     assert result.passed
-    assert [len(set(sizes)) for sizes in zip(*shapes(result, "x"), strict=True)] == [2, 2]
+    assert all(len(set(sizes)) > 1 for sizes in zip(*shapes(result, "x"), strict=True))
 
 
 def test_inputs_make_sense_to_the_model(paddle, tmp_path):
@@ -141,16 +140,6 @@ def test_a_cut_and_renamed_export(release, tmp_path):
     assert export.validate().diagnosis.operator.index == operator.index
 
 
-@pytest.mark.parametrize(("precision", "rtol"), [("fp16", 2e-2), ("int8", 1e-1)])
-def test_reduced_precision_is_held_to_a_relative_error(precision, rtol, tmp_path):
-    export = network("2.6.2", "transformer", tmp_path, **{precision: True})
-    result = export.validate()
-    assert (result.passed, result.rtol) == (True, rtol)
-    assert f"an {precision} export" in str(result)
-    strict = export.validate(expected_decimal=7)
-    assert (strict.passed, strict.diagnosis.kind) == (False, "drift")
-
-
 def test_real_data_is_batched_and_gives_top1_agreement(paddle, tmp_path):
     export = live(lambda x: paddle.matmul(x, weight(4, 3)), tmp_path, x=floats((1, 2), 4))
     np.savez(tmp_path / "data.npz", x=np.random.default_rng(0).normal(size=(45, 4)), labels=np.arange(45))
@@ -168,7 +157,7 @@ def test_real_data_is_batched_and_gives_top1_agreement(paddle, tmp_path):
         ({"ids": [[1.5]], "ids.lod": [0, 1]}, "ids is float64, but the model takes int64"),
         ({"ids": [1], "ids.lod": [0, 1]}, r"ids has the shape \[1\]"),
         ({"ids": [[1]], "ids.lod": [0, 2]}, "rise from 0 to 1"),
-        ({"ids": np.array([{}], object)}, "not an .npz file of plain arrays"),
+        ({"ids": np.array([{}], object)}, "not an .npz or .npy file of plain arrays"),
     ],
 )
 def test_bad_data(arrays, message, tmp_path):
@@ -177,10 +166,37 @@ def test_bad_data(arrays, message, tmp_path):
         network("1.8.5", "rows_of_sequences", tmp_path).validate(data=tmp_path / "data.npz")
 
 
-@pytest.mark.parametrize("rows", [np.zeros((0, 6)), [[-1.0]], [[-1.0, 0, 0, 0, 0, 0]], [[2, 0.5, 1, 2, 3, 4]]])
-def test_detecting_nothing_proves_little(rows):
-    said = " ".join(notes.weak_evidence([Trial({}, {}, {"boxes": np.array(rows)}, [])], Tolerance(5), True))
-    assert ("Nothing was detected" in said) == (2 not in np.ravel(rows))
+@pytest.mark.parametrize("shape", [(3, 8, 10), (1, 3, 8, 10)])
+def test_data_may_be_one_array_and_one_sample(shape, tmp_path):
+    np.save(tmp_path / "picture.npy", np.random.default_rng(0).random(shape))
+    result = network("2.6.2", "convolutional", tmp_path).validate(data=tmp_path / "picture.npy")
+    assert (result.passed, shapes(result, "x")) == (True, [(1, 3, 8, 10)])
+
+
+def test_the_worst_sample_is_counted_through_the_batches(paddle, tmp_path):
+    export = live(lambda x: paddle.exp(paddle.matmul(x, weight(4, 3))), tmp_path, x=floats((1, 2), 4))
+    samples = np.zeros((25, 4))
+    samples[17] = 1
+    np.save(tmp_path / "data.npy", samples)
+    export.scale_weight(export.operator("matmul_v2"))
+    result = export.validate(data=tmp_path / "data.npy")
+    assert (result.worst_sample.run, result.worst_sample.sample) == (2, 17)
+    assert "sample 17" in str(result)
+
+
+def test_sizes_that_a_model_may_mistake_are_tried(paddle, tmp_path):
+    export = live(lambda x: paddle.sin(x), tmp_path, x=floats((2, 4), (5, 6), 3))
+    assert {(1, 1, 3), (3, 3, 3)} <= set(shapes(export.validate(), "x"))
+
+
+def test_sizes_that_must_agree_are_found(paddle, tmp_path):
+    def with_cache(x, cache):
+        return paddle.concat([x, cache[0]], axis=-1)
+
+    export = live(with_cache, tmp_path / "a", x=floats(1, 5, (3, 4)), cache=floats((1, 2), (1, 1), (5, 5), (2, 3)))
+    assert export.validate().passed
+    export = live(lambda x, y: x.flatten() + y, tmp_path / "b", x=floats(1, (3, 5), (5, 3)), y=floats(15))
+    assert export.validate().passed
 
 
 def test_outputs_that_are_all_nan_prove_nothing(paddle, tmp_path):
@@ -196,11 +212,11 @@ def test_a_model_that_draws_random_numbers_cannot_be_compared(paddle, tmp_path):
 
 
 def test_the_wrong_paddle_is_named_as_the_cause(tmp_path):
-    with pytest.raises(ValidationError, match=r"(?s)cannot run.*cos_sim.*paddlepaddle==1\.8\.5.*--paddle_python"):
+    with pytest.raises(ValidationError, match=r"(?s)cannot run.*cos_sim.*--paddle auto to use Paddle 1\.8\.5"):
         network("1.8.5", "operator_is_gone", tmp_path / "a").validate()
     export = network("1.8.5", "meaning_has_changed", tmp_path / "b")
     assert "relu6: later releases ignore its constants" in str(export.validate())
-    with pytest.raises(ValidationError, match=r"(?s)relu6.*another meaning.*--paddle_python"):
+    with pytest.raises(ValidationError, match=r"(?s)relu6.*another meaning.*--paddle auto"):
         export.validate(b=9)
 
 

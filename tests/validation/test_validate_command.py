@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 import fluid_onnx
+from fluid.run.worker import Worker
 from fluid_onnx.api.validating import validate_with
 from fluid_onnx.cli import run_command
-from fluid_onnx.validation.settings import Options
-from tests.converting import command
+from fluid_onnx.validation.settings import ValidationOptions
 from tests.validating import network, shared_paddle
 
 SAMPLE = Path(__file__).parents[2] / "extras" / "fit_a_line.inference.model"
@@ -57,14 +57,26 @@ def test_the_function_converts_first_and_passes_its_warnings_on(tmp_path):
 
 def test_flags_of_a_conversion_that_is_not_made_are_called_idle(tmp_path):
     export = network("1.8.5", "convolutional", tmp_path)
-    result = validate_with(shared_paddle(), export.model, export.onnx, Options(), plugins=["makers.py"])
+    result = validate_with(shared_paddle(), export.model, export.onnx, ValidationOptions(), plugins=["makers.py"])
     assert "had no effect" in result.notes[0]
 
 
-def test_convert_prints_nothing_but_the_json(tmp_path, capsys):
-    status, out, err = command(capsys, "convert", "-m", SAMPLE, "-s", tmp_path / "line.onnx", "--validate", "--json")
-    assert (status, json.loads(out)["passed"]) == (0, True)
-    assert "Wrote" in err
+def test_a_mismatch_reads_in_a_dozen_lines(tmp_path, capsys):
+    export = network("3", "transformer", tmp_path)
+    export.scale_weight(export.operator("matmul_v2"))
+    status, out, _ = validate(capsys, "--fluid_model", export.model, "--onnx_model", export.onnx)
+    assert status == 1
+    assert len(out.splitlines()) <= 12
+
+
+def test_paddle_is_given_no_path_of_the_user_s(tmp_path, monkeypatch):
+    requests = []
+    run = Worker.run
+    monkeypatch.setattr(Worker, "run", lambda self, feed, **model: requests.append(model) or run(self, feed, **model))
+    assert network("3", "convolutional", tmp_path / "\u7528\u6237").validate().passed
+    paths = [path for request in requests for path in request.values()]
+    assert paths
+    assert all(path.isascii() and not os.path.isabs(path) for path in paths)
 
 
 @posix_only
@@ -89,7 +101,7 @@ def test_paddle_s_crash_or_hang_is_paddle_s(failure, message, tmp_path, capsys):
 @posix_only
 def test_a_paddle_that_is_missing_or_too_old(tmp_path, capsys):
     python = stand_in_paddle(tmp_path, "raise ImportError('No module named paddle')")
-    assert "pip install 'fluid-onnx[validate]'" in validate(capsys, "-m", SAMPLE, "--paddle_python", python)[2]
+    assert "--paddle auto" in validate(capsys, "-m", SAMPLE, "--paddle_python", python)[2]
     assert "does not start" in validate(capsys, "-m", SAMPLE, "--paddle_python", tmp_path / "nothing")[2]
     export = network("3", "convolutional", tmp_path)
     python = stand_in_paddle(tmp_path, "__version__ = '2.6.2'")
@@ -108,6 +120,8 @@ def test_a_paddle_that_is_missing_or_too_old(tmp_path, capsys):
         (["--batch_size", 0], "--batch_size must be 1 or more"),
         (["--a", 2], "--a no more than --b"),
         (["--rtol", "nan"], "--rtol must be finite"),
+        (["--paddle", "auto", "--paddle_python", "python"], "not both"),
+        (["--reference", "answers.npz", "--data", "inputs.npz"], "--data cannot be used with --reference"),
     ],
 )
 def test_what_cannot_be_compared_has_status_2(arguments, message, capsys):

@@ -91,7 +91,7 @@ def test_a_reproducer_follows_no_link_to_an_input(inputs):
     (inputs / "bug" / "inputs.npz").symlink_to(inputs / "x.npz")
     with pytest.raises(fluid_onnx.OutputError, match=r"would overwrite the input x\.npz"):
         fluid_onnx.validate("model", data="x.npz", reproducer="bug")
-    with pytest.raises(fluid_onnx.OutputError, match="the reproducer has a file of this name"):
+    with pytest.raises(fluid_onnx.OutputError, match="two of the results would be written to this file"):
         fluid_onnx.validate("model", report="bug/README.txt", reproducer="bug")
 
 

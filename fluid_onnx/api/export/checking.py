@@ -11,7 +11,6 @@ import paddle
 
 from fluid.dataflow import needed_for
 from fluid.program import Block
-from fluid.run.meanings import draws_random_numbers
 from fluid.run.reference import summarise
 from fluid.run.worker import WorkerError
 from fluid_onnx.api.conversion_options import ConversionOptions
@@ -23,8 +22,10 @@ from fluid_onnx.api.export.saving import Output, Place, Saved
 from fluid_onnx.api.export.state import Snapshot
 from fluid_onnx.errors import UnsupportedError, UsageError
 from fluid_onnx.graph.element_types import is_float
+from fluid_onnx.running.operator_traits import draws_random_numbers
 from fluid_onnx.translate.given_shapes import checked_shapes
-from fluid_onnx.validation.tolerance import Tolerance, compare_output
+from fluid_onnx.validation.outputs import compare_output
+from fluid_onnx.validation.tolerance import Tolerance
 
 _SIZES_CHECKED = 2  # one alone cannot show that a dynamic size was frozen
 _LOOP_SECONDS = 20  # made-up inputs may keep a loop going for ever

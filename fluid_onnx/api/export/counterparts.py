@@ -6,12 +6,8 @@ import sys
 from contextlib import ExitStack
 from functools import cached_property
 
-import numpy as np
-
-from fluid.dataflow import writes
 from fluid.program import Program
 from fluid.run.reference import Paddle
-from fluid.run.taps import Tap
 from fluid.run.worker import Tensor, WorkerError
 from fluid_onnx.api.conversion import convert_program
 from fluid_onnx.api.conversion_options import ConversionOptions
@@ -19,11 +15,9 @@ from fluid_onnx.api.export.samples import Feed
 from fluid_onnx.errors import ValidationError
 from fluid_onnx.running import backends
 from fluid_onnx.validation.tolerance import Tolerance
-from fluid_onnx.validation.verdict import OperatorDetails
 
 # The keywords of `convert` that shape the trial. The others only label or store it, or round it on purpose.
 _TRIAL_OPTIONS = ("opset_version", "input_shape", "optimize", "plugins")
-_RANKING = ("argsort", "kthvalue", "top_k", "top_k_v2", "topk")
 
 
 class Runners:
@@ -50,7 +44,7 @@ class Runners:
         if self.no_export_because:
             return self.run_saved(feed)
         try:
-            run = backends.load("onnxruntime", self._trial, timeout) if timeout else self._session
+            run = backends.load(backends.DEFAULT_BACKEND, self._trial, timeout) if timeout else self._session
             return run(self._own(feed))
         except Exception as error:  # onnxruntime's exceptions have no base of their own
             raise WorkerError("hang" if isinstance(error, TimeoutError) else "run", str(error)) from None
@@ -62,13 +56,16 @@ class Runners:
     def conversion_fault(self, feed: Feed, tolerance: Tolerance) -> str | None:
         """What validation finds wrong with the export on these inputs, unless it is only rounding."""
         from fluid_onnx.api.validating import validate_with
-        from fluid_onnx.validation.reproducer import save_arrays
-        from fluid_onnx.validation.settings import Options
+        from fluid_onnx.running.array_files import write_arrays
+        from fluid_onnx.validation.settings import ValidationOptions
 
         data = self._trial.with_name("inputs.npz")
-        with data.open("wb") as file:
-            save_arrays(file, self._own(feed))
-        options = Options(batch_size=sys.maxsize, expected_decimal=tolerance.decimal, rtol=tolerance.rtol, data=data)
+        with data.open("wb") as file, write_arrays(file) as add:
+            for name, array in self._own(feed).items():
+                add(name, array)
+        options = ValidationOptions(
+            batch_size=sys.maxsize, expected_decimal=tolerance.decimal, rtol=tolerance.rtol, data=data
+        )
         try:
             result = validate_with(self._paddle, self._program.path, self._trial, options, self.options.for_reading)
         except ValidationError as error:
@@ -76,23 +73,7 @@ class Runners:
         diagnosis = result.diagnosis
         if result.passed or (diagnosis and diagnosis.kind in ("drift", "tie")):
             return None
-        if diagnosis and diagnosis.operator and self._ranks_equal_keys(diagnosis.operator, feed):
-            return None
         return str(result)
-
-    def _ranks_equal_keys(self, operator: OperatorDetails, feed: Feed) -> bool:
-        """Paddle leaves the order of equal keys open, and made-up inputs are full of them."""
-        if operator.type not in _RANKING:
-            return False
-        (name,) = operator.inputs["X"]
-        writers = [op.index for op in self._program.block.operators if op.index < operator.index and name in writes(op)]
-        if writers:
-            tap = Tap(name, writers[-1])
-            keys = self._paddle.run(self._program, self._tensors(feed), [tap])[1][tap].data
-        else:
-            keys = feed.get(name, np.zeros(0))
-        axis = operator.attributes.get("axis", -1)
-        return keys.size > 1 and bool((np.diff(np.sort(keys, axis), axis=axis) == 0).any())
 
     def _prepare_trial(self, options: ConversionOptions) -> str:
         """Convert and load the trial. Return the reason if there can be none."""
@@ -102,11 +83,11 @@ class Runners:
         trial_options = ConversionOptions(**{keyword: getattr(options, keyword) for keyword in _TRIAL_OPTIONS})
         convert_program(self._program, self._trial, trial_options)
         try:
-            backends.version("onnxruntime")
+            backends.version(backends.DEFAULT_BACKEND)
         except ValidationError:
             return "onnxruntime is not installed"
         try:
-            self._session = backends.load("onnxruntime", self._trial)
+            self._session = backends.load(backends.DEFAULT_BACKEND, self._trial)
         except Exception as error:
             return f"onnxruntime cannot load it ({error})"
         return ""

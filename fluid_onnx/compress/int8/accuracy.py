@@ -13,6 +13,7 @@ from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.element_types import is_float
 from fluid_onnx.running import backends
 from fluid_onnx.running.backends import Arrays
+from fluid_onnx.running.error_measures import mean_relative_error, relative_error
 
 TIMEOUT = 300  # seconds for one run: rounding may keep a loop from ending
 
@@ -35,7 +36,7 @@ class Error(NamedTuple):
 def measure(model: Path, samples: Sequence[Arrays], expected: Sequence[Arrays]) -> dict[str, Error]:
     """Each output's error over all the samples. Without any, this still proves that the model loads."""
     try:
-        run = backends.load("onnxruntime", model, TIMEOUT)
+        run = backends.load(backends.ONNXRUNTIME.name, model, TIMEOUT)
         pairs = [(run(sample), want) for sample, want in zip(samples, expected, strict=False)]
     except Exception as error:
         raise UnsupportedError(f"onnxruntime cannot run what its quantiser wrote: {error}") from error
@@ -49,9 +50,4 @@ def measure(model: Path, samples: Sequence[Arrays], expected: Sequence[Arrays]) 
 def _error(got: np.ndarray, want: np.ndarray) -> tuple[float, float]:
     if got.shape != want.shape:
         return math.inf, 1.0
-    if is_float(want.dtype):
-        finite = np.isfinite(want)
-        errors = np.abs(got[finite] - want[finite]) / (np.abs(want[finite]).max(initial=0) or 1)
-    else:
-        errors = np.asarray(got != want, float)
-    return (float(errors.max()), float(errors.mean())) if errors.size else (0.0, 0.0)
+    return relative_error(got, want), mean_relative_error(got, want)

@@ -76,7 +76,7 @@ def _import_tools() -> Any:
     try:
         import onnxruntime.quantization
     except ImportError as error:
-        raise UsageError(f"--int8 needs onnxruntime ({error}). Run: pip install 'fluid-onnx[int8]'") from None
+        raise UsageError(f"--int8 needs onnxruntime ({error}). Run: pip install onnxruntime sympy") from None
     return onnxruntime.quantization
 
 

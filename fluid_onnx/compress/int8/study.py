@@ -22,7 +22,7 @@ from fluid_onnx.running.backends import Arrays
 from fluid_onnx.running.onnx_file import OnnxFile
 from fluid_onnx.support.progress import Progress
 from fluid_onnx.support.text import byte_size
-from fluid_onnx.validation.notes import idleness
+from fluid_onnx.validation.evidence import idleness
 from fluid_onnx.write.accounting import ParameterBytes
 from fluid_onnx.write.destination import Destination
 from fluid_onnx.write.files import PathLike, atomic_write
@@ -89,7 +89,7 @@ class _Study:
     def __init__(self, quantiser: Quantiser, layers: Layers, program: Program, calibration: Path | None) -> None:
         self._quantiser, self._layers, self._is_static = quantiser, layers, calibration is not None
         try:
-            run = backends.load("onnxruntime", quantiser.source, TIMEOUT)
+            run = backends.load(backends.ONNXRUNTIME.name, quantiser.source, TIMEOUT)
         except Exception as error:
             raise UnsupportedError(f"--int8 has to run the model, which onnxruntime cannot load: {error}") from error
         file = OnnxFile(quantiser.source, quantiser.source.parent)
