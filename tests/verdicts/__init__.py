@@ -1,0 +1,1 @@
+"""How often validation is right: `make verdicts` judges right exports, and copies of them with a planted fault."""
