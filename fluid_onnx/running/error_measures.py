@@ -40,6 +40,13 @@ def absolute_error(got: np.ndarray, want: np.ndarray) -> float:
     return largest
 
 
+def overall_error(got: np.ndarray, want: np.ndarray) -> float:
+    """The length of the error as a share of the length of Paddle's finite values."""
+    finite = np.isfinite(want)
+    ours, theirs = (array[finite].astype(np.result_type(array, np.float64)) for array in (got, want))
+    return float(np.linalg.norm(ours - theirs) / (np.linalg.norm(theirs) or 1))
+
+
 def mean_relative_error(got: np.ndarray, want: np.ndarray) -> float:
     """As `relative_error`, but the mean over the values in place of the largest."""
     if is_exact(want) or got.shape != want.shape:

@@ -271,7 +271,7 @@ class Judge:
             bounds.earn(name, gap)
         return any(
             output.problem
-            or not bounds.allows(
+            or not bounds.is_rounding(
                 output.name, attempt.trial.expected[output.name], Gap(output.absolute_error, output.relative_error)
             )
             for output in self._run_of(attempt).outputs

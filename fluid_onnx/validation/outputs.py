@@ -47,7 +47,7 @@ def compare_output(
         return outcome(not wrong, gap, problem=f"{wrong} of {want.size} values differ" if wrong else None)
     if math.isinf(gap.absolute):
         return outcome(False, gap, problem="NaN or infinity on one side only")
-    return outcome(bound.allows(name, want, gap), gap, decimals_reached(gap.absolute))
+    return outcome(bound.allows(name, got, want, gap), gap, decimals_reached(gap.absolute))
 
 
 class Outputs:

@@ -66,8 +66,9 @@ class Ties:
             theirs = want[checkpoint.tap]
             if is_proven:
                 self._bounds.earn(name, Gap.between(comparable(checkpoint, unfused[name], theirs), theirs))
-            gap = Gap.between(comparable(checkpoint, fused[name], theirs), theirs)
-            if gap.absolute if is_exact(theirs) else not self._bounds.allows(name, theirs, gap):
+            ours = comparable(checkpoint, fused[name], theirs)
+            gap = Gap.between(ours, theirs)
+            if gap.absolute if is_exact(theirs) else not self._bounds.allows(name, ours, theirs, gap):
                 return None
 
         errors = {each.tensor: error_in(each, fused[each.tensor], want[each.tap]) for each in self._watched}

@@ -11,8 +11,8 @@ from typing import NamedTuple
 import numpy as np
 
 from fluid_onnx.graph.element_types import FLOAT32
-from fluid_onnx.running.error_measures import absolute_error, magnitude, relative_error
-from fluid_onnx.running.matching import BOX, CLASS, SCORE
+from fluid_onnx.running.error_measures import absolute_error, magnitude, overall_error, relative_error
+from fluid_onnx.running.matching import BOX, CLASS, SCORE, is_detections
 from fluid_onnx.running.ports import Ports
 from fluid_onnx.validation.rounding import OF_PRECISION, OF_TYPE
 
@@ -21,6 +21,8 @@ DEFAULT_DECIMAL = 5
 _SPREAD = 8
 # Past this relative error, a reduced precision has ruined the result, even if each operator is right.
 MOST_LOSS = 0.1
+# Unless the error as a whole is below this, as it is where a few pixels of a picture lie on a sharp edge.
+_HARMLESS_OVERALL = 0.02
 
 
 class Gap(NamedTuple):
@@ -49,7 +51,7 @@ class Tolerance:
         """The bound of `numpy.testing.assert_almost_equal`."""
         return 1.5 * 10.0**-self.decimal
 
-    def allows(self, tensor: str, want: np.ndarray, gap: Gap) -> bool:
+    def allows(self, tensor: str, got: np.ndarray, want: np.ndarray, gap: Gap) -> bool:
         return gap.absolute < self.absolute or (self.rtol is not None and gap.relative <= self.rtol)
 
 
@@ -64,18 +66,21 @@ class EarnedBounds:
         if math.isfinite(rounding.absolute):
             self.earned[tensor].append(Gap(spread * rounding.absolute, spread * rounding.relative))
 
-    def allows(self, tensor: str, want: np.ndarray, gap: Gap) -> bool:
-        if self.is_ruined(tensor, gap):
-            return False
+    def allows(self, tensor: str, got: np.ndarray, want: np.ndarray, gap: Gap) -> bool:
+        return self.is_rounding(tensor, want, gap) and not self._is_ruined(tensor, got, want, gap)
+
+    def is_rounding(self, tensor: str, want: np.ndarray, gap: Gap) -> bool:
         of_type = OF_TYPE.get(want.real.dtype, OF_TYPE[FLOAT32])
         if gap.relative <= max(of_type, OF_PRECISION.get(self._ports.file.precision or "", 0)):
             return True
         # Both parts must hold, so that a run with tiny values, or with huge ones, earns nothing for the others.
         return any(gap.absolute <= most.absolute and gap.relative <= most.relative for most in self.earned[tensor])
 
-    def is_ruined(self, tensor: str, gap: Gap) -> bool:
+    def _is_ruined(self, tensor: str, got: np.ndarray, want: np.ndarray, gap: Gap) -> bool:
         loss = gap.absolute if self._ports.holds_shares(tensor) else gap.relative
-        return bool(self._ports.file.precision) and loss > MOST_LOSS
+        if not self._ports.file.precision or loss <= MOST_LOSS:
+            return False
+        return is_detections(want) or overall_error(got, want) > _HARMLESS_OVERALL
 
 
 Bound = Tolerance | EarnedBounds

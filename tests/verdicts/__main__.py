@@ -13,10 +13,10 @@ from pathlib import Path
 from fluid.read.load import load_program
 from fluid.run.environments import python_for
 from tests.verdicts import counting
-from tests.verdicts.counting import CAUGHT, FALSE_ALARM, FALSE_BLAME, HARMLESS, LOSSY, MISSED, PASSED, UNJUDGED
+from tests.verdicts.counting import CAUGHT, FALSE_ALARM, FALSE_BLAME, HARMLESS, LISTED, LOSSY, MISSED, PASSED, UNJUDGED
 
 LEAST_CAUGHT = 0.99
-OUTCOMES = [PASSED, FALSE_ALARM, UNJUDGED, LOSSY, CAUGHT, FALSE_BLAME, MISSED, HARMLESS]
+OUTCOMES = [PASSED, FALSE_ALARM, UNJUDGED, LOSSY, CAUGHT, LISTED, FALSE_BLAME, MISSED, HARMLESS]
 
 
 def main():
@@ -65,7 +65,7 @@ def meets_the_promise(counts):
     totals = Counter()
     for (_, _, outcome), count in counts.items():
         totals[outcome] += count
-    planted = totals[CAUGHT] + totals[FALSE_BLAME] + totals[MISSED]
+    planted = sum(totals[outcome] for outcome in (CAUGHT, LISTED, FALSE_BLAME, MISSED))
     print(f"{totals[CAUGHT]} of {planted} faults that change an output were caught, with the right operator named.")
     return totals[PASSED] and not totals[FALSE_ALARM] and totals[CAUGHT] >= LEAST_CAUGHT * planted
 

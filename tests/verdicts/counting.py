@@ -31,6 +31,7 @@ MOST_REMEMBERED_BYTES = 1 << 31
 
 PASSED, FALSE_ALARM, LOSSY, UNJUDGED = "passed", "false alarm", "failed for its loss", "not judged"
 CAUGHT, FALSE_BLAME, MISSED, HARMLESS = "caught", "false blame", "missed", "within rounding"
+LISTED = "named, but not first"  # among operators that the export merged
 
 
 class Verdict(NamedTuple):
@@ -140,8 +141,11 @@ class _Bench:
         if result.passed:
             return MISSED, planted + str(result)
         diagnosis = result.diagnosis
-        is_named = diagnosis and diagnosis.kind == "jump" and {diagnosis.operator.name, diagnosis.tensor} & culprits
-        return (CAUGHT, "") if is_named else (FALSE_BLAME, planted + str(result))
+        if not diagnosis or diagnosis.kind != "jump":
+            return FALSE_BLAME, planted + str(result)
+        if culprits.intersection([diagnosis.operator.name, diagnosis.tensor]):
+            return CAUGHT, ""
+        return LISTED if culprits.intersection(diagnosis.merged_with) else FALSE_BLAME, planted + str(result)
 
     def _answers(self, path):
         return [self.runtime.run(path, trial.inputs) for trial in self.trials]
