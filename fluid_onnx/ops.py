@@ -16,22 +16,28 @@ from typing import Any, TypeVar
 
 from fluid.program import Operator
 from fluid_onnx.errors import UnsupportedError
+from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.values import Size, Value
 from fluid_onnx.scope import Scope
 from fluid_onnx.support.constants import FIRST_OPSET
-from fluid_onnx.variables.needs import Need
+from fluid_onnx.variables.needs import Elements, Need, Numbers, Tensors, require_length
 from fluid_onnx.variables.offset_rules import OffsetRule, Offsets
 
 __all__ = [
+    "Elements",
+    "Numbers",
     "Offsets",
     "Operator",
     "Scope",
     "Size",
+    "Step",
+    "Tensors",
     "UnsupportedError",
     "Value",
     "node_maker",
     "register",
     "register_layer",
+    "require_length",
 ]
 
 Maker = Callable[[Operator, Scope], Any]

@@ -1,7 +1,9 @@
 """Each conversion owns its makers, however many run at once."""
 
+import logging
 import sys
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 
 import onnx
 import pytest
@@ -11,6 +13,7 @@ from fluid_onnx.ops import node_maker
 from tests.converting import linear_model
 
 THREADS = 8
+SAMPLE = Path(__file__).parents[2] / "extras" / "recognize_digits_mlp.inference.model"
 PLUGIN = """
 from fluid_onnx.ops import node_maker, register
 
@@ -49,3 +52,14 @@ def test_conversions_in_threads_get_their_own_makers(eager_switching, monkeypatc
         found = list(pool.map(nodes_after_the_layer, numbers))
     assert found == [["Relu", *choices[number % len(choices)][1]] for number in numbers]
     assert node_maker["relu"] is builtin
+
+
+def test_quantising_in_threads_leaves_the_program_s_logging_alone(eager_switching, caplog, tmp_path):
+    def quantise(number):
+        fluid_onnx.convert(SAMPLE, tmp_path / f"{number}.onnx", int8=True)
+        logging.warning("done")
+
+    with ThreadPoolExecutor(THREADS) as pool:
+        list(pool.map(quantise, range(THREADS)))
+    assert caplog.messages == ["done"] * THREADS
+    assert len({path.read_bytes() for path in tmp_path.glob("*.onnx")}) == 1

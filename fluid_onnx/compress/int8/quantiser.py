@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 import shutil
+import threading
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import partial
@@ -83,8 +84,12 @@ def _import_tools() -> Any:
 @contextmanager
 def _calling_tools() -> Iterator[None]:
     """Silence their advice, which does not apply here, and turn their many kinds of exception into one."""
-    before = logging.root.manager.disable
-    logging.disable(logging.WARNING)
+    thread = threading.get_ident()
+
+    def is_of_another_thread(record: logging.LogRecord) -> bool:
+        return record.thread != thread
+
+    logging.root.addFilter(is_of_another_thread)
     try:
         with np.errstate(all="ignore"):  # they work out ranges even for tensors that stay float, such as masks
             yield
@@ -93,4 +98,4 @@ def _calling_tools() -> Iterator[None]:
     except Exception as error:
         raise UnsupportedError(f"onnxruntime could not quantise the model: {type(error).__name__}: {error}") from error
     finally:
-        logging.disable(before)
+        logging.root.removeFilter(is_of_another_thread)
