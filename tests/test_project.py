@@ -9,7 +9,7 @@ from fluid_onnx import ops
 from fluid_onnx.cli.ops import markdown
 from tests.converting import ROOT, command
 
-PAGES = [ROOT / "README.md", ROOT / "CHANGELOG.md", *sorted((ROOT / "docs").glob("*.md"))]
+PAGES = [*sorted(ROOT.glob("*.md")), *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def test_makers_are_named_after_an_operator_that_they_make():
