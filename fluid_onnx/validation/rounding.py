@@ -22,8 +22,8 @@ OF_TYPE = {
     FLOAT32: 2.0**-24 * 64,
     FLOAT16: 2.0**-11 * 4,
 }
-# Likewise for an export's reduced weights. An int8 layer may round its input too.
-OF_PRECISION = {"fp16": 2.0**-11 * 2, "int8": 2.0**-8 * 4}
+# Likewise for an export's reduced weights. An int8 layer may round its input too, on a scale that one outlier sets.
+OF_PRECISION = {"fp16": 2.0**-11 * 2, "int8": 2.0**-8 * 16}
 _REDUCED_TYPES: dict[str, set[np.dtype]] = {"fp16": {FLOAT16}, "int8": {INT8, UINT8}}
 _OPERATORS_IN_A_LAYER = 4  # such as a product, a bias, a norm and a scale
 _OPERATORS_IN_A_RECURRENCE = 64  # a dozen a step, for the few steps that it takes the gates to forget

@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 
 import onnx
@@ -55,15 +57,21 @@ def _check(proto: onnx.ModelProto, weights: dict[str, Value]) -> None:
     inputs = len(proto.graph.input)
     for name, value in weights.items():  # to the checker, weights are inputs
         fill_type(proto.graph.input.add(name=name).type, value)
-    # The checker wants a rank for every output, even where any would be false. So those are checked as inner values.
-    outputs = [copy.copy(output) for output in proto.graph.output]
-    _set_outputs(proto.graph, [output for output in outputs if output.type.tensor_type.HasField("shape")])
     try:
-        onnx.checker.check_model(proto, full_check=True)
+        with only_ranked_outputs(proto.graph):
+            onnx.checker.check_model(proto, full_check=True)
     except (onnx.checker.ValidationError, onnx.shape_inference.InferenceError) as error:
         raise UnsupportedError(f"the graph fails ONNX's checker, so nothing was written: {error}") from error
     del proto.graph.input[inputs:]
-    _set_outputs(proto.graph, outputs)
+
+
+@contextmanager
+def only_ranked_outputs(graph: onnx.GraphProto) -> Iterator[None]:
+    """The checker wants a rank for every output, even where any would be false. So it sees those as inner values."""
+    outputs = [copy.copy(output) for output in graph.output]
+    _set_outputs(graph, [output for output in outputs if output.type.tensor_type.HasField("shape")])
+    yield
+    _set_outputs(graph, outputs)
 
 
 def _set_outputs(graph: onnx.GraphProto, outputs: list[onnx.ValueInfoProto]) -> None:

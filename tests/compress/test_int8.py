@@ -176,3 +176,12 @@ def test_dynamic_quantisation_spares_depthwise_convolutions(paddle, tmp_path):
 
     result = convert(build(network, tmp_path / "model", x=floats(1, 4, 6, 6)).path, tmp_path / "int8.onnx", int8=True)
     assert [kind for kind in op_types(result) if kind.startswith("Conv")] == ["Conv", "ConvInteger"]
+
+
+@pytest.mark.parametrize("is_static", [False, True])
+def test_an_output_may_have_a_rank_that_the_run_decides(is_static, paddle, tmp_path):
+    example = build(lambda x: paddle.squeeze(x @ weight(64, 64), 1), tmp_path / "model", x=floats(2, (1, 3), 64))
+    calibration = calibration_of(example, tmp_path) if is_static else None
+    result = convert(example.path, tmp_path / "model.onnx", int8=True, calibration=calibration)
+    assert result.outputs[0].shape is None
+    assert error_of(result, example) < 0.05
