@@ -30,6 +30,8 @@ from fluid_onnx.validation.jitter import jittered_runs
 from fluid_onnx.validation.rounding import Rounding, long_sum_error, rounding_of
 
 _MOST_JITTERS = 40
+_JITTER_MARGIN = 2  # Roundings can all go one way, as on a flat picture, and jitter does not.
+_NEARBY = 16  # margins of rounding
 # Jittering stops once this many runs have not halved the values that are left to explain.
 _PATIENCE = 4
 _PATIENCE_WITH_CHOICES = 16  # A run tips a near-tie the other way only one time in two to four.
@@ -118,9 +120,12 @@ class OperatorCheck:
         return False
 
     def _jitter_reaches_paddle(self, checkpoint: Checkpoint, got: np.ndarray, rounding: Rounding) -> bool:
-        """Whether each of Paddle's values lies among those that the nodes give for inputs a rounding away."""
+        """Whether inputs that are a rounding away move the result as far as Paddle's is.
+
+        For a result that moves in steps, that is not enough: each of Paddle's values must be reached.
+        """
         want = self._values[checkpoint.tap]
-        reach = _Reach(want, _margins(checkpoint, want, rounding))
+        reach = _Reach(want, _margins(checkpoint, want, rounding), only_nearby=checkpoint.chooses)
         left = [reach.add(got)]
         is_stepped = checkpoint.chooses or Trait.QUANTISES in checkpoint.traits
         patience = _PATIENCE_WITH_CHOICES if is_stepped else _PATIENCE
@@ -131,6 +136,8 @@ class OperatorCheck:
                 left.append(reach.add(moved))
                 if not left[-1] or self._differs_in_order_only(checkpoint, moved, rounding):
                     return True
+                if not is_stepped and _moves_as_far(got, moved, want):
+                    return True
                 if len(left) > patience and 2 * left[-1] > left[-1 - patience] > patience:
                     break
         except WorkerError:
@@ -138,11 +145,24 @@ class OperatorCheck:
         return False
 
 
+def _moves_as_far(got: np.ndarray, moved: np.ndarray, want: np.ndarray) -> bool:
+    """At its worst, and typically. The worst alone would let one value near a pole excuse a fault in all the others."""
+    if is_exact(want) or not got.shape == moved.shape == want.shape:
+        return False
+    if not absolute_error(got, want) <= _JITTER_MARGIN * absolute_error(got, moved) < math.inf:
+        return False
+    finite = np.isfinite(want)
+    error, movement = (np.median(np.abs(got[finite] - other[finite])) for other in (want, moved))
+    return bool(error <= _JITTER_MARGIN * movement)
+
+
 class _Reach:
     """Which of Paddle's values some result has been at or above, and some at or below."""
 
-    def __init__(self, want: np.ndarray, margins: float | np.ndarray) -> None:
+    def __init__(self, want: np.ndarray, margins: float | np.ndarray, *, only_nearby: bool = False) -> None:
+        """Another choice gives quite other values, on both sides of Paddle's. So `only_nearby` ones count then."""
         self._want, self._margins = want, margins
+        self._furthest = _NEARBY * margins if only_nearby else math.inf
         self._above = np.zeros(want.shape, bool)
         self._below = np.zeros(want.shape, bool)
 
@@ -156,8 +176,12 @@ class _Reach:
             self._below |= got == want
         else:
             both_nan = np.isnan(got) & np.isnan(want)
-            self._above |= (got >= want - self._margins) | both_nan
-            self._below |= (got <= want + self._margins) | both_nan
+            is_same = both_nan | (got == want)
+            with np.errstate(invalid="ignore", over="ignore"):
+                excess = got - want
+            is_nearby = np.abs(excess) <= self._furthest
+            self._above |= is_same | (is_nearby & (excess >= -self._margins))
+            self._below |= is_same | (is_nearby & (excess <= self._margins))
         return self._left()
 
     def _left(self) -> int:

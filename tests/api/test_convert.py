@@ -259,6 +259,7 @@ def disk_full():
     ],
 )
 def test_a_failure_while_writing_leaves_nothing_behind(capsys, monkeypatch, earlier, flags, failure, status, message):
+    signal.signal(signal.SIGINT, signal.default_int_handler)  # A shell's background jobs start with it ignored.
     fail_while_writing(monkeypatch, failure)
     for target in (earlier, earlier.parent / "new" / "folder" / "model.onnx"):
         outcome, _, errors = command(capsys, "convert", "-m", DIGITS, "-s", target, *flags)

@@ -112,3 +112,19 @@ def test_agreement_of_text_leaves_out_blanks(blank):
     theirs = np.array([[blank] * 18 + [1, 2]])
     ours = np.array([[blank] * 18 + [1, 3]])
     assert same_labels(np.eye(5)[ours], np.eye(5)[theirs]).mean() == 0.5
+
+
+def test_a_fault_beside_ties_in_a_loop_is_no_tie(paddle, tmp_path):
+    def model(x, keys):
+        def step(i, _):
+            y = x @ weight(5, 2)
+            return [i + 1, paddle.gather(paddle.concat([y, -y], 1), paddle.argsort(keys), axis=1)]
+
+        return paddle.static.nn.while_loop(lambda i, _: i < 2, step, [paddle.zeros([1], "int64"), x[:, :4]])[1]
+
+    export = live(model, tmp_path, x=floats(1, 5), keys=floats(4))
+    close_keys = 0.7 + 2e-7 * np.arange(4)  # Rounding can put them in any order.
+    np.savez(tmp_path / "data.npz", x=np.random.default_rng(0).normal(size=(1, 5)), keys=close_keys)
+    assert export.validate(data=tmp_path / "data.npz").passed
+    export.scale_weight(export.operator("matmul_v2"), 1.001)
+    assert export.validate(data=tmp_path / "data.npz").diagnosis.operator.type == "matmul"
