@@ -8,7 +8,7 @@ PIP_INSTALL := -m pip install --quiet --disable-pip-version-check
 # Each worker holds a Paddle of its own, so their number is capped.
 WORKERS ?= -n auto --maxprocesses 8
 
-.PHONY: demo test test-lowest sweep lint format
+.PHONY: demo test test-lowest sweep verdicts lint format
 
 demo: $(VENV)/installed-validate
 	$(BIN)/python convert.py --fluid_model $(SAMPLE) --onnx_model $(EXPORT)
@@ -21,6 +21,11 @@ test: $(VENV)/installed-test
 sweep: $(VENV)/installed-test
 	$(BIN)/python -m tests.sweep $(ONLY)
 	$(if $(ONLY),,$(BIN)/python -m pytest $(WORKERS) --deep tests/sweep -k 'not a_slice_of_the_sweep')
+
+# How often validation is right, on the models in CASES. ONLY picks some by patterns of their names.
+CASES ?= $(firstword $(wildcard ../shared/models) extras)
+verdicts: $(VENV)/installed-test
+	$(BIN)/python -m tests.verdicts $(CASES) $(if $(ONLY),--only $(foreach pattern,$(ONLY),'$(pattern)'))
 
 lint: $(VENV)/installed-test
 	$(BIN)/ruff check .

@@ -97,7 +97,7 @@ def verdicts_on(model, paddle, folder, precisions, *, with_faults=True, seed=0):
             yield Verdict(precision, inputs, None, outcome, detail)
             for fault in FAULTS if with_faults and outcome == PASSED and inputs != "recorded" else ():
                 name = fault.__name__.replace("_", " ")
-                random = np.random.default_rng([seed, zlib.crc32(f"{model.parent.name} {name} {inputs}".encode())])
+                random = np.random.default_rng([seed, zlib.crc32(f"{len(program.variables)} {name} {inputs}".encode())])
                 if found := bench.with_fault(fault, random):
                     yield Verdict(precision, inputs, name, *found)
 
