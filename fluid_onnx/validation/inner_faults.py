@@ -111,19 +111,30 @@ def _first_jump(
     largest = 0.0
     seen = Counter[Tap]()
     for position, (tap, want) in enumerate(theirs):
-        name = tensors.get(tap, "")
-        values = ours.values.get(name, [])
         operator, around = places[tap.after]
-        turn = seen[tap]
+        pair = _counterparts(ours, tensors.get(tap, ""), want, seen[tap], len(around))
         seen[tap] += 1
-        # A tensor that was moved out of its block is not computed in step with Paddle's, unless that is just once.
-        if turn >= len(values) or (ours.depths[name] != len(around) and len(values) > 1):
+        if not pair:
             continue
-        error = relative_error(values[turn], want, 1 if Trait.SATURATES.fits(operator) else 0)
+        error = relative_error(*pair, 1 if Trait.SATURATES.fits(operator) else 0)
         if error > max(rounding, _JUMP * largest):
             return position
         largest = max(largest, error)
     return None
+
+
+def _counterparts(
+    ours: InnerLog, name: str, want: np.ndarray, turn: int, depth: int
+) -> tuple[np.ndarray, np.ndarray] | None:
+    """Our value and Paddle's, for the time that Paddle computes a tensor after `turn` others, if they are in step."""
+    values = ours.values.get(name, [])
+    if turn >= len(values):
+        return None
+    if ours.depths[name] > depth:  # A further loop takes one sentence at a time, and the first one's rows lead.
+        return (values[0], want[: values[0].size]) if turn == 0 else None
+    if ours.depths[name] < depth and len(values) > 1:  # It was moved out of its block.
+        return None
+    return values[turn], want
 
 
 def _nodes_behind(checkpoint: Checkpoint, tensor: str, logged: set[str]) -> list[onnx.NodeProto]:

@@ -13,6 +13,7 @@ import numpy as np
 from fluid_onnx.graph.element_types import FLOAT32
 from fluid_onnx.running.error_measures import absolute_error, magnitude, overall_error, relative_error
 from fluid_onnx.running.matching import BOX, CLASS, SCORE, is_detections
+from fluid_onnx.running.operator_traits import Trait
 from fluid_onnx.running.ports import Ports
 from fluid_onnx.validation.rounding import OF_PRECISION, OF_TYPE
 
@@ -60,6 +61,9 @@ class EarnedBounds:
 
     def __init__(self, ports: Ports, earlier: Mapping[str, list[Gap]] | None = None) -> None:
         self._ports = ports
+        # A quantised model's own steps are coarser than half precision, and any rounding at all tips them.
+        is_quantised = any(map(Trait.QUANTISES.fits, ports.program.block.walk()))
+        self._may_be_ruined = bool(ports.file.precision) and not is_quantised
         self.earned = defaultdict(list, {tensor: list(gaps) for tensor, gaps in (earlier or {}).items()})
 
     def earn(self, tensor: str, rounding: Gap, spread: float = _SPREAD) -> None:
@@ -78,7 +82,7 @@ class EarnedBounds:
 
     def _is_ruined(self, tensor: str, got: np.ndarray, want: np.ndarray, gap: Gap) -> bool:
         loss = gap.absolute if self._ports.holds_shares(tensor) else gap.relative
-        if not self._ports.file.precision or loss <= MOST_LOSS:
+        if not self._may_be_ruined or loss <= MOST_LOSS:
             return False
         return is_detections(want) or overall_error(got, want) > _HARMLESS_OVERALL
 
