@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from fluid import releases
 from fluid.program import Operator, Program, Release
+from fluid.releases import dotted
 from fluid.run.environments import era_of
 
 
@@ -20,8 +21,12 @@ def scalars_differ(program: Program, running: Release | None) -> bool:
     return _straddles(releases.RANK_0, program, running)
 
 
-def how_to_get_paddle(program: Program) -> str:
-    return f"Add --paddle auto to use Paddle {era_of(program).paddle}, of the model's own era, which it downloads once."
+def how_to_get_paddle(program: Program, running: str | None = None) -> str:
+    """`running` is the version that has proved unfit."""
+    offered = era_of(program).paddle
+    if running == offered:
+        return f"To judge it by the release that wrote it, give --paddle_python a Paddle {dotted(program.release)}."
+    return f"Add --paddle auto to use Paddle {offered}, of the model's own era, which it downloads once."
 
 
 def _straddles(change: releases.Change, program: Program, running: Release | None) -> bool:

@@ -78,9 +78,9 @@ class Checkpoint:
 def likeliest_first(operators: Iterable[Operator], nodes: Sequence[onnx.NodeProto], file: OnnxFile) -> list[Operator]:
     """Those of the operators that the nodes were made from, by how likely a fault in the nodes is to be theirs."""
 
-    def innocence(node: onnx.NodeProto) -> tuple[bool, bool, bool]:
-        has_weights = any(map(file.is_learnt, node.input))
-        return node.op_type not in _NESTING, not has_weights, node.op_type in _PLUMBING
+    def innocence(node: onnx.NodeProto) -> tuple[bool, int, bool]:
+        weights = sum(file.weight_sizes[name] for name in node.input if file.is_learnt(name))
+        return node.op_type not in _NESTING, -weights, node.op_type in _PLUMBING
 
     by_label = {origin_of(operator): operator for operator in operators}
     latest_first = nodes[::-1]

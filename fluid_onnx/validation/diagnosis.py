@@ -10,7 +10,7 @@ from fluid.program import Operator, origin_of
 from fluid_onnx.graph.element_types import FLOAT32
 from fluid_onnx.running.onnx_file import describe_node, origins, reads
 from fluid_onnx.validation.checkpoints import Checkpoint
-from fluid_onnx.validation.inner_faults import find_inner_fault
+from fluid_onnx.validation.inner_faults import InnerFault
 from fluid_onnx.validation.rounding import OF_PRECISION, OF_TYPE
 from fluid_onnx.validation.tracing import Trace
 from fluid_onnx.validation.verdict import Diagnosis, Kind, OperatorDetails, TensorComparison
@@ -26,7 +26,8 @@ def tensors_of(trace: Trace) -> list[TensorComparison]:
     ]
 
 
-def jump(trace: Trace, wrong: Sequence[Checkpoint]) -> Diagnosis:
+def jump(trace: Trace, wrong: Sequence[Checkpoint], inner: InnerFault | None = None) -> Diagnosis:
+    """`inner` is the place within the first one's loop or branch, if that is known."""
     first = wrong[0]
     measure = trace.measures[first.tensor]
     explanation = "The error jumps here: given Paddle's own inputs, these nodes compute something else."
@@ -34,9 +35,7 @@ def jump(trace: Trace, wrong: Sequence[Checkpoint]) -> Diagnosis:
         nodes = first.ports.file.model.graph.node
         readers = dict.fromkeys(label for node in nodes if first.tensor in reads(node) for label in origins(node)[:1])
         explanation = f"The file holds another value than Paddle's, for {', '.join(readers) or 'an output'}."
-    has_blocks = bool(first.suspects[0].blocks)
-    inner = find_inner_fault(trace, first) if has_blocks else None
-    if has_blocks and not inner:
+    if first.suspects[0].blocks:
         explanation += " The fault lies in this operator's blocks, or in how it runs them."
     if measure.own.error == math.inf:
         explanation += f" The result differs in a NaN, or is not {measure.dtype}{list(measure.shape)} as Paddle's is."

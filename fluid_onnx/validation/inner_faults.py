@@ -27,6 +27,7 @@ from fluid_onnx.validation.rounding import OF_PRECISION, OF_TYPE
 from fluid_onnx.validation.tracing import Trace
 
 _JUMP = 10  # times the largest error before it
+_GROSS = 0.5  # a relative error that is a jump even amid the noise of int8
 _LOOPS = {"while", "pd_op.while", "recurrent"}
 
 
@@ -43,7 +44,9 @@ class _Place(NamedTuple):
 
 
 def find_inner_fault(trace: Trace, checkpoint: Checkpoint) -> InnerFault | None:
-    """None if the fault is in how the blocks are run, or if a side cannot keep the log."""
+    """None if there are no blocks, if the fault is in how they are run, or if a side cannot keep the log."""
+    if not checkpoint.suspects[0].blocks:
+        return None
     places = {place.operator.index: place for place in _places(checkpoint.merged, ())}
     tensors = _named_tensors(checkpoint, places)
     if not tensors or not trace.runtime.backend.takes_open_sizes:
@@ -117,7 +120,7 @@ def _first_jump(
         if not pair:
             continue
         error = relative_error(*pair, 1 if Trait.SATURATES.fits(operator) else 0)
-        if error > max(rounding, _JUMP * largest):
+        if error > max(rounding, min(_JUMP * largest, _GROSS)):
             return position
         largest = max(largest, error)
     return None

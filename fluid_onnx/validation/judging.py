@@ -23,6 +23,7 @@ from fluid_onnx.running.roles import Roles
 from fluid_onnx.support.progress import Progress
 from fluid_onnx.validation import diagnosis, notes
 from fluid_onnx.validation.checkpoints import find_checkpoints, upstream
+from fluid_onnx.validation.inner_faults import find_inner_fault
 from fluid_onnx.validation.jitter import jittered_runs
 from fluid_onnx.validation.obstacles import explain_failure
 from fluid_onnx.validation.outputs import Outputs
@@ -176,14 +177,17 @@ class Judge:
     def _find_fault(self, attempt: _Attempt, trace: Trace, matches: bool) -> Diagnosis | None:
         if matches and self._chosen and not self._proof.outputs_say_little:
             return None  # The user's bound is on the outputs, and they meet it.
-        wrong = []
-        for checkpoint in trace.having(Finding.WRONG):
-            unfair = notes.unfairness(self._reference, self._ports.program, checkpoint.operators)
+        wrong = trace.having(Finding.WRONG)
+        while wrong:
+            inner = find_inner_fault(trace, wrong[0])
+            operators = inner.suspects if inner else wrong[0].operators
+            unfair = notes.unfairness(self._reference, self._ports.program, operators)
             if not unfair:
-                wrong.append(checkpoint)
-            elif not wrong and not matches:
+                break
+            if not matches:
                 raise unfair
-        if not wrong:
+            del wrong[0]
+        else:
             return None
         if trace.runtime.name != DEFAULT_BACKEND:
             second_opinion = self._trace_in_default_runtime(attempt.trial)
@@ -191,7 +195,7 @@ class Judge:
                 self._notes.append(
                     f"The same file matches in {DEFAULT_BACKEND}, so the fault is {self._runtime.name}'s."
                 )
-        return diagnosis.jump(trace, wrong)
+        return diagnosis.jump(trace, wrong, inner)
 
     def _explain(self, attempt: _Attempt, trace: Trace | None) -> Diagnosis | None:
         """For outputs that differ, though no operator is wrong. Returns None if rounding or a tie is the cause."""

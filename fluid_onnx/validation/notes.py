@@ -36,13 +36,18 @@ def unfairness(reference: Reference, program: Program, operators: Sequence[Opera
         if change := changed_meaning(program, operator, reference.release):
             return ValidationError(
                 f"{where}, but Paddle {reference.version} gives that operator another meaning than the release that "
-                f"wrote the model: {change}. The export follows the writer.\n{how_to_get_paddle(program)}"
+                f"wrote the model: {change}. The export follows the writer.\n"
+                f"{how_to_get_paddle(program, reference.version)}"
             )
     return None
 
 
 def doubts_about_paddle(reference: Reference, program: Program, blames_an_operator: bool) -> Iterator[str]:
-    release, running, advice = reference.release, f"Paddle {reference.version}", how_to_get_paddle(program)
+    release, running, advice = (
+        reference.release,
+        f"Paddle {reference.version}",
+        how_to_get_paddle(program, reference.version),
+    )
     changed = {op.saved_type: why for op in program.block.walk() if (why := changed_meaning(program, op, release))}
     if changed:
         reasons = "; ".join(f"{name}: {why}" for name, why in changed.items())

@@ -118,7 +118,8 @@ def paddle_failure(paddle: Paddle, ports: Ports, feed: Feed, error: WorkerError)
     """Word a failure as Paddle's, with the next step."""
     program = ports.program
     shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in flatten(feed).items()) or "no inputs"
-    other_paddle = how_to_get_paddle(program)
+    is_alive = error.stage in ("load", "run")
+    other_paddle = how_to_get_paddle(program, paddle.version() if is_alive else None)
     if error.stage == "start":
         return ValidationError(
             f"Paddle does not start under {paddle.python}: {summarise(str(error))}.\n{other_paddle} Or give "

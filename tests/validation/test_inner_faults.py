@@ -5,6 +5,7 @@ import pytest
 from onnx import helper
 
 from fluid_onnx.running.onnx_file import graphs_within
+from fluid_onnx.validation import notes
 from tests.harness import floats, weight
 from tests.validating import RELEASES, live, network
 
@@ -81,3 +82,10 @@ def test_a_loop_that_makes_too_few_passes_is_blamed_as_a_whole(tmp_path):
     export.edit(stop_early)
     diagnosis = export.validate().diagnosis
     assert (diagnosis.kind, diagnosis.operator.type, diagnosis.within) == ("jump", "while", None)
+
+
+def test_a_fault_is_not_put_down_to_a_changed_operator_beside_it(tmp_path, monkeypatch):
+    monkeypatch.setattr(notes, "changed_meaning", lambda _, operator, __: operator.type == "tanh" and "it has changed")
+    export = network("2.6.2", "loop", tmp_path)
+    export.scale_weight(export.operator("matmul_v2"))
+    assert export.validate().diagnosis.operator.type == "matmul_v2"
