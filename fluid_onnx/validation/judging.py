@@ -25,7 +25,7 @@ from fluid_onnx.validation import diagnosis, notes
 from fluid_onnx.validation.checkpoints import find_checkpoints, upstream
 from fluid_onnx.validation.inner_faults import find_inner_fault
 from fluid_onnx.validation.jitter import jittered_runs
-from fluid_onnx.validation.obstacles import explain_failure
+from fluid_onnx.validation.obstacles import describe_shapes, explain_failure
 from fluid_onnx.validation.outputs import Outputs
 from fluid_onnx.validation.own_errors import Finding
 from fluid_onnx.validation.proof import Proof
@@ -93,19 +93,24 @@ class Judge:
             runs=runs,
             top1_agreement=notes.top1_agreement(trials, answers) if classifies else {},
             notes=list(dict.fromkeys([*self._notes, *self._outputs.notes])),
-            worst_sample=worst_sample(self._reference, answers, runs),
+            worst_sample=worst_sample(trials, answers, runs, self._reference.is_random),
             diagnosis=self._diagnosis,
             tensors=diagnosis.tensors_of(self.trace) if self.trace else [],
         )
 
     def _run_the_file(self) -> list[_Attempt]:
-        attempts = []
+        attempts: list[_Attempt] = []
         with Progress(f"Running {self._runtime.name}", len(self._reference.trials)) as progress:
-            for number, trial in enumerate(self._reference.trials, 1):
+            for trial in self._reference.trials:
                 try:
-                    attempts.append(_Attempt(number, trial, self._runtime.run(self._ports.file.path, trial.inputs)))
+                    answer = self._runtime.run(self._ports.file.path, trial.inputs)
                 except WorkerError as error:
-                    raise self._why_it_stopped(trial, error) from None
+                    # Other runtimes refuse what no user feeds, such as a picture narrower than a window.
+                    if not trial.is_edge or self._runtime.name == DEFAULT_BACKEND:
+                        raise self._why_it_stopped(trial, error) from None
+                    self._notes.append(f"{self._runtime.name} stops on {describe_shapes(trial.inputs)}.")
+                else:
+                    attempts.append(_Attempt(len(attempts) + 1, trial, answer))
                 progress.advance()
         return attempts
 

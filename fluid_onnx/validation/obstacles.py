@@ -28,7 +28,7 @@ def explain_failure(
     runtime: Runtime, ports: Ports, feed: Mapping[str, np.ndarray], error: WorkerError
 ) -> ValidationError:
     file = ports.file
-    shapes = ", ".join(f"{name} {list(array.shape)}" for name, array in feed.items())
+    shapes = describe_shapes(feed)
     if error.stage == "hang":
         return ValidationError(f"{runtime.name} hung on {file.name} with {shapes}: {error}. Raise --timeout to wait.")
     what = {"load": "cannot load", "crash": "crashed on"}.get(error.stage, "cannot run")
@@ -51,6 +51,10 @@ def explain_failure(
         elif not runtime.backend.takes_open_sizes and position is not None and _computes_sizes(file, position):
             lines.append(f"The node depends on sizes that fixed shapes would fold away. Try converting with: {flags}")
     return ValidationError("\n".join(lines))
+
+
+def describe_shapes(feed: Mapping[str, np.ndarray]) -> str:
+    return ", ".join(f"{name} {list(array.shape)}" for name, array in feed.items())
 
 
 def plain_cause(error: WorkerError) -> str:

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 import numpy as np
 
 from fluid_onnx.running.backends import Arrays
-from fluid_onnx.validation.trials import Reference, Trial
+from fluid_onnx.validation.trials import Trial
 from fluid_onnx.validation.verdict import OutputComparison, Run, WorstSample
 
 
@@ -15,12 +15,14 @@ def badness(output: OutputComparison) -> tuple[bool, float]:
     return not output.passed, output.relative_error
 
 
-def worst_sample(reference: Reference, answers: Sequence[Arrays], runs: Sequence[Run]) -> WorstSample | None:
+def worst_sample(
+    trials: Sequence[Trial], answers: Sequence[Arrays], runs: Sequence[Run], is_random: bool
+) -> WorstSample | None:
     candidates = [(number, output) for number, run in enumerate(runs) for output in run.outputs]
     if not candidates:
         return None
     number, output = max(candidates, key=lambda candidate: badness(candidate[1]))
-    trial = reference.trials[number]
+    trial = trials[number]
     got, want = np.asarray(answers[number][output.name]), trial.expected[output.name]
     is_in_step = got.shape == want.shape and want.size and not output.tied and not output.matches
     if not is_in_step:
@@ -28,7 +30,7 @@ def worst_sample(reference: Reference, answers: Sequence[Arrays], runs: Sequence
     position = _furthest(got, want)
     sample = None
     if position and _sample_count(trial) == len(want):
-        earlier = [] if reference.is_random else reference.trials[:number]  # The user's data is one list of samples.
+        earlier = [] if is_random else trials[:number]  # The user's data is one list of samples.
         sample = position[0] + sum(_sample_count(each) or 0 for each in earlier)
     return WorstSample(number + 1, output.name, sample, position, want[position].item(), got[position].item())
 

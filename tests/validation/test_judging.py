@@ -239,3 +239,10 @@ def test_the_node_that_stops_a_runtime_is_named(backend, paddle, tmp_path):
     before = export.operator("tanh").outputs["Out"][0]
     with pytest.raises(ValidationError, match=rf"(?s)stops at the node cos\.\d+/.*--outputs {before}"):
         export.validate(backend=backend)
+
+
+def test_another_runtime_may_stop_on_a_picture_narrower_than_a_window(paddle, tmp_path):
+    export = live(lambda x: paddle.nn.functional.avg_pool2d(x, 2), tmp_path, x=floats((1, 2), 3, 4, (6, 8)))
+    result = export.validate(backend="openvino")
+    assert result.passed
+    assert "openvino stops on x [1, 3, 4, 1]." in result.notes
