@@ -22,7 +22,7 @@ from fluid_onnx.running.onnx_file import OnnxFile
 from fluid_onnx.running.ports import Ports
 from fluid_onnx.translate.given_shapes import GivenShapes
 from fluid_onnx.validation import hashes
-from fluid_onnx.validation.judging import Judge
+from fluid_onnx.validation.judging import reach_verdict
 from fluid_onnx.validation.live_reference import ask_paddle, taps_to_record
 from fluid_onnx.validation.report import report_page
 from fluid_onnx.validation.reproducer import FILE_NAMES, check_folder, reproduce
@@ -138,8 +138,7 @@ class _Job:
         with self._opened() as (runtime, file, _):
             ports = Ports(self.program, file)
             reference = ask_paddle(paddle, ports, options)
-            judge = Judge(runtime, ports, reference, options)
-            result = judge.result()
+            result, judge = reach_verdict(runtime, ports, reference, options)
             if options.reproducer:
                 result.notes.append(reproduce(options.reproducer, paddle, judge.trace, result.diagnosis))
             if options.save_reference:
@@ -157,7 +156,7 @@ class _Job:
         with self._opened() as (runtime, file, scratch):
             program = saved.program(scratch) if self.fluid_model is None else self.program
             ports = Ports(program, file, saved.taps)
-            result = Judge(runtime, ports, saved.reference(ports), self.options).result()
+            result, _ = reach_verdict(runtime, ports, saved.reference(ports), self.options)
             result.reference += f" (saved in {saved.path})"
             return self._finished(result, hashes.of_export(file) | saved.hashes)
 

@@ -33,6 +33,7 @@ class Ports:
         """`recorded` holds the only inner values that can be had, where Paddle itself is not there."""
         self.program, self.file, self._recorded = program, file, recorded
         self.notes: list[str] = []
+        self.false_names: set[str] = set()  # tensors that turned out to hold something else than their name says
         self.operators: dict[int, Operator] = {operator.index: operator for operator in program.block.operators}
         self._taps = {name: Tap(name, START) for name in program.inputs}
         self._writers: dict[tuple[int, str], int] = {}  # by a reader's index and the variable
@@ -75,7 +76,7 @@ class Ports:
                 continue
             operator = self.operators[tap.after]
             named_so = name in self.outputs or name == self.program.tensor_name(operator, tap.variable)
-            if named_so and self._can_tap(tap):
+            if named_so and name not in self.false_names and self._can_tap(tap):
                 found[name] = tap
         return dict(sorted(found.items(), key=lambda item: item[1].after))
 

@@ -23,6 +23,7 @@ from fluid_onnx.running.roles import Roles
 from fluid_onnx.support.progress import Progress
 from fluid_onnx.validation import diagnosis, notes
 from fluid_onnx.validation.checkpoints import find_checkpoints, upstream
+from fluid_onnx.validation.false_names import false_names
 from fluid_onnx.validation.inner_faults import find_inner_fault
 from fluid_onnx.validation.jitter import jittered_runs
 from fluid_onnx.validation.obstacles import describe_shapes, explain_failure
@@ -50,6 +51,20 @@ class _Attempt:
     trial: Trial
     answer: Arrays
     past_ties: Run | None = None
+
+
+class _FalseNamesError(Exception):
+    """The checkpoints have changed, so the judging starts again."""
+
+
+def reach_verdict(
+    runtime: Runtime, ports: Ports, reference: Reference, options: ValidationOptions
+) -> tuple[ValidationResult, Judge]:
+    """The judge knows what was traced."""
+    while True:
+        judge = Judge(runtime, ports, reference, options)
+        with contextlib.suppress(_FalseNamesError):
+            return judge.result(), judge
 
 
 class Judge:
@@ -169,7 +184,11 @@ class Judge:
                 f"The inner tensors could not be compared in {self._runtime.name}: {summarise(str(error))}"
             )
         self._proof.add(trace)
-        return trace or self._trace_in_default_runtime(trial)
+        trace = trace or self._trace_in_default_runtime(trial)
+        if trace and (names := false_names(trace)):
+            self._ports.false_names.update(names)
+            raise _FalseNamesError
+        return trace
 
     def _trace_in_default_runtime(self, trial: Trial) -> Trace | None:
         if self._runtime.name != DEFAULT_BACKEND:

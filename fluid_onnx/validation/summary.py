@@ -29,7 +29,8 @@ def summary(result: ValidationResult) -> str:
         tally = f"{failures} differ{'s' * (failures == 1)}" if failures else "all match"
         rank = f" (the worst; {tally})" if len(result.runs) > 1 else ""
         lines += [f"Run {number} of {len(result.runs)}{rank}: {describe_inputs(run)}", *_output_table(run)]
-    if result.worst_sample and result.worst_sample.sample is not None and not result.passed:
+    outputs_differ = not all(run.passed for run in result.runs)
+    if outputs_differ and result.worst_sample and result.worst_sample.sample is not None:
         lines.append(f"Worst: {describe_worst(result.worst_sample)}")
     lines += describe_agreement(result)
     if result.diagnosis:
@@ -59,7 +60,7 @@ def describe_worst(worst: WorstSample) -> str:
 def shown_runs(result: ValidationResult) -> list[tuple[int, Run]]:
     """The worst few runs, the worst first, numbered from 1."""
     numbered = list(enumerate(result.runs, 1))
-    numbered.sort(key=lambda each: max(map(badness, each[1].outputs), default=(False, 0)), reverse=True)
+    numbered.sort(key=lambda each: max(map(badness, each[1].outputs), default=(False, False, 0)), reverse=True)
     return numbered[:_MOST_RUNS]
 
 

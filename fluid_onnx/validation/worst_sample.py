@@ -11,8 +11,9 @@ from fluid_onnx.validation.trials import Trial
 from fluid_onnx.validation.verdict import OutputComparison, Run, WorstSample
 
 
-def badness(output: OutputComparison) -> tuple[bool, float]:
-    return not output.passed, output.relative_error
+def badness(output: OutputComparison) -> tuple[bool, bool, float]:
+    """The relative error of an idle output says nothing."""
+    return not output.passed, not output.idle, output.relative_error
 
 
 def worst_sample(

@@ -204,3 +204,22 @@ def test_the_reproducer_and_the_report_overwrite_nothing_else(tmp_path):
         export.validate(report=tmp_path / "weights.bin")
     assert "no reproducer" in str(export.validate(reproducer=tmp_path / "new"))
     assert not (tmp_path / "new").exists()
+
+
+def test_a_tensor_that_another_tool_has_misnamed_is_no_fault(tmp_path):
+    export = network("2.6.2", "convolutional", tmp_path)
+    convolution, norm = export.operator("conv2d", number=1), export.operator("batch_norm")
+    renamed = {norm.outputs["Y"][0]: convolution.outputs["Output"][0]}
+
+    def keep_the_convolution_s_name(model):
+        assert any(name in renamed for node in model.graph.node for name in node.output)
+        for node in model.graph.node:
+            for names in (node.input, node.output):
+                names[:] = [renamed.get(name, name) for name in names]
+
+    export.edit(keep_the_convolution_s_name)
+    assert export.validate().passed
+    product = export.operator("matmul_v2")
+    export.scale_weight(product, 1.001)
+    diagnosis = export.validate().diagnosis
+    assert (diagnosis.operator.index, diagnosis.later) == (product.index, [])
