@@ -28,7 +28,8 @@ class Proof:
         self._expected = [trial.expected for trial in reference.trials]
         self._advice = "Give real inputs with --data." if reference.is_random else "Give other inputs with --data."
         if self._is_all_nan():
-            raise ValidationError(f"Paddle's outputs are all NaN on these inputs. Change --a and --b. {self._advice}")
+            other_range = " Change --a and --b." * reference.is_random
+            raise ValidationError(f"Paddle's outputs are all NaN on these inputs.{other_range} {self._advice}")
         self._idle = idle_outputs(ports, self._expected, unseen)
         self._has_nan = any(np.isnan(array).any() for outputs in self._expected for array in outputs.values())
         are_labels = all(map(is_exact, self._expected[0].values()))
