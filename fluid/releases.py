@@ -16,6 +16,7 @@ class Change(NamedTuple):
     what: str  # a clause, for messages
     operators: tuple[str, ...] = ()  # those whose values it changes; none if it changes only shapes or offsets
     applies: Callable[[Operator], bool] = lambda operator: True
+    only_floats: bool = False
 
 
 def _has_unusual_constants(operator: Operator) -> bool:
@@ -106,9 +107,11 @@ REDUCTIONS_SPREAD_NAN = Change(
 )
 HALVES_TO_EVEN = Change((3, 1, 0), "later releases round halves to even", ("round",))
 EXTREMES_SPREAD_NAN = Change(
-    (3, 1, 0), "earlier releases give Y where X is NaN", ("elementwise_max", "elementwise_min")
+    (3, 1, 0), "earlier releases give Y where X is NaN", ("elementwise_max", "elementwise_min"), only_floats=True
 )
-TIGHT_EQUALITY = Change((3, 1, 0), "earlier releases take floats within 1e-8 as equal", ("equal", "not_equal"))
+TIGHT_EQUALITY = Change(
+    (3, 1, 0), "earlier releases take floats within 1e-8 as equal", ("equal", "not_equal"), only_floats=True
+)
 SHRINK_KEEPS_THRESHOLD = Change(
     (3, 1, 0), "earlier releases give 0 for a value that equals the threshold", ("hard_shrink",)
 )

@@ -11,9 +11,16 @@ from fluid.run.environments import era_of
 def changed_meaning(program: Program, operator: Operator, running: Release | None) -> str | None:
     """Say how the operator's meaning changed between the program's writer and the running Paddle, if it did."""
     for change in releases.ALL:
-        if operator.type in change.operators and _straddles(change, program, running) and change.applies(operator):
+        if operator.type not in change.operators or not _straddles(change, program, running):
+            continue
+        if change.applies(operator) and (not change.only_floats or _may_read_floats(program, operator)):
             return change.what
     return None
+
+
+def _may_read_floats(program: Program, operator: Operator) -> bool:
+    dtypes = (program.variables[name].dtype for name in operator.input_names() if name in program.variables)
+    return any(dtype is None or dtype.kind not in "biu" for dtype in dtypes)
 
 
 def scalars_differ(program: Program, running: Release | None) -> bool:

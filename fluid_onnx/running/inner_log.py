@@ -19,9 +19,16 @@ _FLOAT = onnx.TensorProto.FLOAT
 _FILLER = "fluid_onnx.empty_log"
 
 
+class Depth(NamedTuple):
+    """What lies around a tensor."""
+
+    loops: int = 0
+    branches: int = 0
+
+
 class InnerLog(NamedTuple):
     values: dict[str, list[np.ndarray]]  # flat and float32, one for each time that the tensor was computed
-    depths: dict[str, int]  # how many loops and branches lie around each tensor
+    depths: dict[str, Depth]
 
 
 def run_with_log(piece: Piece, runtime: Runtime, inputs: Mapping[str, np.ndarray], names: Sequence[str]) -> InnerLog:
@@ -29,7 +36,7 @@ def run_with_log(piece: Piece, runtime: Runtime, inputs: Mapping[str, np.ndarray
     logger = _Logger(names)
     graph = piece.model.graph
     graph.initializer.append(numpy_helper.from_array(np.zeros(1, np.float32), _FILLER))
-    last = logger.thread(graph, _FILLER, depth=0)
+    last = logger.thread(graph, _FILLER, Depth())
     graph.output.append(_declare_log(last))
     feed = {name: inputs[name] for name in piece.inputs}
     log = runtime.run(piece.file.save_copy(piece.model), feed, optimise=False)[last]
@@ -45,21 +52,21 @@ class _Logger:
     def __init__(self, names: Sequence[str]) -> None:
         self._numbers = {name: number for number, name in enumerate(names)}
         self._counter = itertools.count()
-        self.depths: dict[str, int] = {}
+        self.depths: dict[str, Depth] = {}
 
     def new_name(self) -> str:
         return f"fluid_onnx.log_{next(self._counter)}"
 
-    def thread(self, graph: onnx.GraphProto, log: str, depth: int) -> str:
+    def thread(self, graph: onnx.GraphProto, log: str, depth: Depth) -> str:
         """Log the graph's values. Returns the name that the log has at its end."""
         nodes: list[onnx.NodeProto] = []
         pending: list[str] = []  # the parts that are yet to be added to the log
         for node in graph.node:
             results = [name for name in node.output if name in self._numbers]
             if node.op_type == "Loop":
-                log = self._thread_loop(node, self._flushed(nodes, log, pending), depth + 1)
+                log = self._thread_loop(node, self._flushed(nodes, log, pending), depth)
             elif node.op_type == "If":
-                log = self._thread_branches(node, self._flushed(nodes, log, pending), depth + 1)
+                log = self._thread_branches(node, self._flushed(nodes, log, pending), depth)
             nodes.append(node)
             for name in results:
                 self.depths[name] = depth
@@ -70,7 +77,8 @@ class _Logger:
         graph.node.extend(threaded.node)
         return log
 
-    def _thread_loop(self, node: onnx.NodeProto, log: str, depth: int) -> str:
+    def _thread_loop(self, node: onnx.NodeProto, log: str, depth: Depth) -> str:
+        depth = depth._replace(loops=depth.loops + 1)
         body = helper.get_node_attr_value(node, "body")
         carried = len(node.input) - 2  # after the count and the condition
         entering, last = self.new_name(), self.new_name()
@@ -80,7 +88,8 @@ class _Logger:
         node.output.insert(carried, last)
         return last
 
-    def _thread_branches(self, node: onnx.NodeProto, log: str, depth: int) -> str:
+    def _thread_branches(self, node: onnx.NodeProto, log: str, depth: Depth) -> str:
+        depth = depth._replace(branches=depth.branches + 1)
         for attribute in node.attribute:
             attribute.g.output.append(_declare_log(self.thread(attribute.g, log, depth)))
         node.output.append(self.new_name())

@@ -36,7 +36,11 @@ class Checkpoint:
     @cached_property
     def suspects(self) -> list[Operator]:
         """The merged operators: the likeliest to be at fault, then the rest in order."""
-        likeliest, *_ = likeliest_first(self.merged, self.nodes, self.ports.file) or [self.writer]
+        # An earlier operator's own result may be made from this one, as where a pass has moved a reshape.
+        weighted = [node for node in self.nodes if any(map(self.ports.file.is_learnt, node.input))]
+        labels = {label for node in weighted for label in origins(node)}
+        earlier = [operator for operator in self.ports.operators.values() if origin_of(operator) in labels]
+        likeliest, *_ = likeliest_first([*self.merged, *earlier], self.nodes, self.ports.file) or [self.writer]
         return [likeliest, *(operator for operator in self.merged if operator is not likeliest)]
 
     @cached_property

@@ -18,7 +18,7 @@ from fluid.run.taps import BLOCK_START, LogEntry, Tap
 from fluid.run.worker import WorkerError
 from fluid_onnx.graph.element_types import FLOAT32, is_complex, is_float
 from fluid_onnx.running.error_measures import relative_error
-from fluid_onnx.running.inner_log import InnerLog, run_with_log
+from fluid_onnx.running.inner_log import Depth, InnerLog, run_with_log
 from fluid_onnx.running.onnx_file import reads
 from fluid_onnx.running.operator_traits import Trait
 from fluid_onnx.running.pieces import Piece
@@ -115,7 +115,7 @@ def _first_jump(
     seen = Counter[Tap]()
     for position, (tap, want) in enumerate(theirs):
         operator, around = places[tap.after]
-        pair = _counterparts(ours, tensors.get(tap, ""), want, seen[tap], len(around))
+        pair = _counterparts(ours, tensors.get(tap, ""), want, seen[tap], _depth_of(around))
         seen[tap] += 1
         if not pair:
             continue
@@ -126,16 +126,23 @@ def _first_jump(
     return None
 
 
+def _depth_of(around: Sequence[Operator]) -> Depth:
+    loops = sum(operator.type in _LOOPS for operator in around)
+    return Depth(loops, len(around) - loops)
+
+
 def _counterparts(
-    ours: InnerLog, name: str, want: np.ndarray, turn: int, depth: int
+    ours: InnerLog, name: str, want: np.ndarray, turn: int, depth: Depth
 ) -> tuple[np.ndarray, np.ndarray] | None:
     """Our value and Paddle's, for the time that Paddle computes a tensor after `turn` others, if they are in step."""
     values = ours.values.get(name, [])
     if turn >= len(values):
         return None
-    if ours.depths[name] > depth:  # A further loop takes one sentence at a time, and the first one's rows lead.
+    our_depth = ours.depths[name]
+    if our_depth.loops > depth.loops:  # A further loop takes one sentence at a time, and the first one's rows lead.
         return (values[0], want[: values[0].size]) if turn == 0 else None
-    if ours.depths[name] < depth and len(values) > 1:  # It was moved out of its block.
+    was_moved_out = our_depth.loops < depth.loops or our_depth.branches < depth.branches
+    if was_moved_out and len(values) > 1:
         return None
     return values[turn], want
 

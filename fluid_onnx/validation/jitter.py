@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import copy
 import dataclasses
-from collections.abc import Iterator, Mapping
+import itertools
+from collections.abc import Iterator, Mapping, Sequence
 
 import numpy as np
 from onnx import numpy_helper
@@ -22,13 +23,18 @@ _SMALLEST_HALF = float(np.finfo(FLOAT16).smallest_subnormal)
 
 
 def jittered_runs(
-    piece: Piece, runtime: Runtime, values: Mapping[str, np.ndarray], amount: float, *, optimise: bool = False
+    piece: Piece,
+    runtime: Runtime,
+    values: Mapping[str, np.ndarray],
+    amounts: Sequence[float],
+    *,
+    optimise: bool = False,
 ) -> Iterator[Arrays]:
-    """Yield the results of one run after another, without end. Floats move by the share `amount`."""
+    """Yield the results of one run after another, without end. Floats move by each of these shares in turn."""
     random = np.random.default_rng(0)
     nodes = [node for graph in graphs_within(piece.model.graph) for node in graph.node]
     is_quantised = piece.file.precision == "int8" and any("DynamicQuantize" in node.op_type for node in nodes)
-    while True:
+    for amount in itertools.cycle(amounts):
         inputs = {name: _moved(values[name], amount, random) for name in piece.inputs}
         if is_quantised:
             inputs = {name: _moved_by_a_level(array, random) for name, array in inputs.items()}

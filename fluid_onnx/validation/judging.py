@@ -77,6 +77,7 @@ class Judge:
         # A quantiser's steps are part of a model's rounding, but a chosen bound does not allow for them.
         self._ties = Ties(runtime, ports, self.checkpoints, with_quantisers=bool(self._chosen))
         self._clean_trace: Trace | None = None  # the latest that found each operator right
+        self._long_sums: set[str] = set()  # tensors that only the rounding of a long sum has excused
         self._notes = [*ports.notes, *reference.notes]
         self._diagnosis: Diagnosis | None = None
         self.trace: Trace | None = None  # the one that the diagnosis is from, or else the first
@@ -89,6 +90,7 @@ class Judge:
     def result(self) -> ValidationResult:
         attempts = self._run_the_file()
         self._examine(attempts)
+        self._check_long_sums_on_noise()
         runs = [self._run_of(attempt) for attempt in attempts]
         passed = not self._diagnosis and all(run.passed for run in runs)
         if passed:
@@ -188,7 +190,23 @@ class Judge:
         if trace and (names := false_names(trace)):
             self._ports.false_names.update(names)
             raise _FalseNamesError
+        if trace:
+            self._long_sums.update(name for name, measure in trace.measures.items() if measure.own.is_of_a_long_sum)
         return trace
+
+    def _check_long_sums_on_noise(self) -> None:
+        """On a flat picture, their rounding could hide a fault. On a little noise it is small."""
+        if self._chosen or not self._long_sums or (self._diagnosis and self._diagnosis.kind == "jump"):
+            return
+        excused = set(self._long_sums)
+        trial = self._reference.spare_trial()
+        trace = trial and self._trace(trial)
+        if not trace:
+            return
+        program = self._ports.program
+        wrong = [each for each in trace.having(Finding.WRONG) if each.tensor in excused]
+        if wrong and not notes.unfairness(self._reference, program, wrong[0].operators):
+            self._diagnosis, self.trace = diagnosis.jump(trace, wrong), trace
 
     def _trace_in_default_runtime(self, trial: Trial) -> Trace | None:
         if self._runtime.name != DEFAULT_BACKEND:
@@ -243,7 +261,7 @@ class Judge:
         """One run's rounding can be small by chance. So see how far the file's own outputs move."""
         trial, file = attempt.trial, self._ports.file
         piece = Piece.cut(file, file.outputs, {}, self._runtime)
-        runs = jittered_runs(piece, self._runtime, trial.inputs, OF_TYPE[FLOAT32], optimise=True)
+        runs = jittered_runs(piece, self._runtime, trial.inputs, [OF_TYPE[FLOAT32]], optimise=True)
         with contextlib.suppress(WorkerError):
             for moved in itertools.islice(runs, _JITTERED_RUNS):
                 for name, gap in self._outputs.gaps(trial.expecting(attempt.answer), moved).items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import functools
 from collections.abc import Sequence
 
 from fluid.run.meanings import how_to_get_paddle
@@ -31,15 +32,17 @@ def ask_paddle(paddle: Paddle, ports: Ports, options: ValidationOptions) -> Refe
     inputs = RandomInputs(ports.program, options.pinned_shapes(ports), options.a, options.b, options.seed)
     feeds = read_feeds(options.data, ports, options.batch_size) if options.data else []
     _start(paddle, ports)
-    trials, notes = [], []
+    trials = []
     with Progress("Running Paddle", len(feeds)) as progress:
         for feed in feeds:
             trials.append(run_paddle(paddle, ports, feed))
             progress.advance()
         if not feeds:
             search = SizeSearch(paddle, ports, inputs)
-            trials, notes = search.trials(options.batch_size, options.has_default_range), search.notes
-    return Reference(paddle.version(), paddle.release(), trials, not feeds, notes)
+            trials = search.trials(options.batch_size, options.has_default_range)
+            return Reference(paddle.version(), paddle.release(), trials, is_random=True, notes=search.notes)
+    spare = functools.cache(lambda: SizeSearch(paddle, ports, inputs).small_trial())
+    return Reference(paddle.version(), paddle.release(), trials, is_random=False, notes=[], spare_trial=spare)
 
 
 def taps_to_record(

@@ -21,7 +21,7 @@ from fluid.run.worker import WorkerError
 from fluid_onnx.graph.element_types import is_float
 from fluid_onnx.running.backend_process import Runtime
 from fluid_onnx.running.backends import DEFAULT_BACKEND, Arrays
-from fluid_onnx.running.error_measures import absolute_error, is_exact, relative_error
+from fluid_onnx.running.error_measures import absolute_error, is_exact, magnitude, relative_error
 from fluid_onnx.running.matching import BOX, SCORE, is_detections, pair_boxes, score_thresholds
 from fluid_onnx.running.operator_traits import Trait
 from fluid_onnx.running.pieces import Piece
@@ -31,7 +31,9 @@ from fluid_onnx.validation.rounding import Rounding, long_sum_error, rounding_of
 
 _MOST_JITTERS = 40
 _JITTER_MARGIN = 2  # Roundings can all go one way, as on a flat picture, and jitter does not.
-_NEARBY = 16  # margins of rounding
+# A value is near another within this many margins of rounding, or within this share of the largest value.
+_NEARBY_MARGINS, _NEARBY_SHARE = 16, 0.01
+_GENTLE = 1 / 16  # of the usual jitter
 # Jittering stops once this many runs have not halved the values that are left to explain.
 _PATIENCE = 4
 _PATIENCE_WITH_CHOICES = 16  # A run tips a near-tie the other way only one time in two to four.
@@ -47,6 +49,7 @@ class Finding(Enum):
 class OwnError(NamedTuple):
     finding: Finding
     error: float | None  # relative
+    is_of_a_long_sum: bool = False  # which it takes to explain it
 
 
 class OperatorCheck:
@@ -99,11 +102,12 @@ class OperatorCheck:
         if self._differs_in_order_only(checkpoint, got, rounding):
             return OwnError(Finding.TIE, error)
         of_sums = long_sum_error(checkpoint, self._values)
+        is_of_a_long_sum = of_sums > rounding.arithmetic
         rounding = dataclasses.replace(rounding, arithmetic=max(rounding.arithmetic, of_sums))
         if _is_close(checkpoint, got, want, rounding):
-            return OwnError(Finding.RIGHT, error)
+            return OwnError(Finding.RIGHT, error, is_of_a_long_sum)
         if self._jitter_reaches_paddle(checkpoint, got, rounding):
-            return OwnError(Finding.TIE if checkpoint.chooses else Finding.RIGHT, error)
+            return OwnError(Finding.TIE if checkpoint.chooses else Finding.RIGHT, error, is_of_a_long_sum)
         return OwnError(Finding.WRONG, error)
 
     def _differs_in_order_only(self, checkpoint: Checkpoint, got: np.ndarray, rounding: Rounding) -> bool:
@@ -129,7 +133,10 @@ class OperatorCheck:
         left = [reach.add(got)]
         is_stepped = checkpoint.chooses or Trait.QUANTISES in checkpoint.traits
         patience = _PATIENCE_WITH_CHOICES if is_stepped else _PATIENCE
-        runs = jittered_runs(self._piece([checkpoint]), self._runtime, self._feed, rounding.arithmetic)
+        amounts = [rounding.arithmetic]
+        if checkpoint.chooses and checkpoint.suspects[0].blocks:  # A long loop can carry the usual amount far away.
+            amounts.append(_GENTLE * rounding.arithmetic)
+        runs = jittered_runs(self._piece([checkpoint]), self._runtime, self._feed, amounts)
         try:
             for results in itertools.islice(runs, _MOST_JITTERS):
                 moved = comparable(checkpoint, results[checkpoint.tensor], want)
@@ -162,7 +169,8 @@ class _Reach:
     def __init__(self, want: np.ndarray, margins: float | np.ndarray, *, only_nearby: bool = False) -> None:
         """Another choice gives quite other values, on both sides of Paddle's. So `only_nearby` ones count then."""
         self._want, self._margins = want, margins
-        self._furthest = _NEARBY * margins if only_nearby else math.inf
+        nearby = np.maximum(_NEARBY_MARGINS * margins, _NEARBY_SHARE * magnitude(want)) if only_nearby else None
+        self._furthest = math.inf if nearby is None else nearby
         self._above = np.zeros(want.shape, bool)
         self._below = np.zeros(want.shape, bool)
 

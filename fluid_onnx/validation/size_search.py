@@ -75,6 +75,9 @@ class SizeSearch:
             self.notes.append(f"Paddle did not run a batch of {batch_size}, so one of {larger[0].batch} was used.")
         return trials
 
+    def small_trial(self) -> Trial | None:
+        return next(iter(self._if_accepted(self._ladder(1))), None)
+
     def _may_be_idle(self, trials: list[Trial]) -> bool:
         operators = list(self._ports.program.block.walk())
         has_loops = any("while" in operator.type for operator in operators)  # which might not end on other values

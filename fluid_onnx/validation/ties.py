@@ -77,7 +77,7 @@ class Ties:
         tipped = [
             choice
             for choice in self._choices
-            if choice in in_trace or is_tipped(want[choice.tap].dtype, errors[choice.tensor], before[choice])
+            if choice in in_trace or is_tipped(choice, want[choice.tap].dtype, errors[choice.tensor], before[choice])
         ]
         if not tipped:
             return None

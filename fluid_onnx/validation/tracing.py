@@ -31,6 +31,7 @@ from fluid_onnx.validation.trials import Trial
 _WINDOW_ELEMENTS = 1 << 24
 _LARGEST_IN_A_WINDOW = 2
 _MAGNIFIED = 10
+_BEYOND_A_LOOP_S_DRIFT = 0.01  # A loop magnifies rounding without choosing otherwise.
 _OPERAND_TRAITS = (Trait.RANKS, Trait.REDUCES, Trait.NORMALISES)
 
 
@@ -71,7 +72,9 @@ class Trace:
             checkpoint
             for name, checkpoint in self.checkpoints.items()
             if checkpoint.chooses
-            and is_tipped(self.measures[name].dtype, self.measures[name].error or 0, self.error_before(checkpoint))
+            and is_tipped(
+                checkpoint, self.measures[name].dtype, self.measures[name].error or 0, self.error_before(checkpoint)
+            )
         ]
 
     def finds_right(self, checkpoints: Sequence[Checkpoint], trial: Trial, values: dict[Tap, np.ndarray]) -> bool:
@@ -181,8 +184,9 @@ def error_in(checkpoint: Checkpoint, got: np.ndarray, want: np.ndarray) -> float
     return relative_error(comparable(checkpoint, got, want), want, least_scale)
 
 
-def is_tipped(dtype: np.dtype, error: float, error_before: float) -> bool:
+def is_tipped(checkpoint: Checkpoint, dtype: np.dtype, error: float, error_before: float) -> bool:
     """Whether an operator that chooses has more error than it would if it had chosen as Paddle did."""
     if is_exact(np.empty(0, dtype)):
         return error > 0
-    return error > max(_MAGNIFIED * error_before, OF_TYPE.get(dtype, 0))
+    least = _BEYOND_A_LOOP_S_DRIFT if checkpoint.suspects[0].blocks else OF_TYPE.get(dtype, 0)
+    return error > max(_MAGNIFIED * error_before, least)

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Collection, Sequence
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass, field, replace
 from typing import Protocol
 
@@ -75,6 +75,7 @@ class Reference:
     is_random: bool  # or else the inputs are the user's
     notes: list[str]
     rounding: dict[str, list[Gap]] = field(default_factory=dict)  # by output: bounds that a right file has earned
+    spare_trial: Callable[[], Trial | None] = lambda: None  # on small random inputs, where the others are the user's
 
 
 class RejectedError(ValidationError):

@@ -48,6 +48,19 @@ def test_the_rounding_of_a_long_sum_is_no_fault(paddle, tmp_path):
     assert result.runs[0].outputs[0].relative_error > 1e-3
 
 
+def test_a_long_sum_does_not_hide_a_small_fault(paddle, tmp_path):
+    def model(x):
+        return paddle.nn.functional.instance_norm(x, weight=weight(5, low=0.5), bias=weight(5))
+
+    export = live(model, tmp_path, x=floats(1, 5, (4, 5), (6, 7)))
+    page = np.full((5, 480, 640), 0.7123)
+    page[:, ::50] = -1
+    np.save(tmp_path / "page.npy", page)
+    assert export.validate(data=tmp_path / "page.npy").passed
+    export.scale_weight(export.operator("instance_norm"), 1.001)
+    assert export.validate(data=tmp_path / "page.npy").diagnosis.operator.type == "instance_norm"
+
+
 @pytest.mark.parametrize("backend", ["onnxruntime", "openvino"])
 @pytest.mark.parametrize("conversion", PRECISIONS)
 def test_a_zeroed_layer_is_found_behind_outputs_near_zero(conversion, backend, paddle, tmp_path):
