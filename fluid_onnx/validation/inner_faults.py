@@ -113,9 +113,10 @@ def _first_jump(
     rounding = OF_PRECISION.get(checkpoint.ports.file.precision or "", OF_TYPE[FLOAT32])
     largest = 0.0
     seen = Counter[Tap]()
+    totals = Counter(entry.tap for entry in theirs)
     for position, (tap, want) in enumerate(theirs):
         operator, around = places[tap.after]
-        pair = _counterparts(ours, tensors.get(tap, ""), want, seen[tap], _depth_of(around))
+        pair = _counterparts(ours, tensors.get(tap, ""), want, seen[tap], totals[tap], _depth_of(around))
         seen[tap] += 1
         if not pair:
             continue
@@ -132,14 +133,15 @@ def _depth_of(around: Sequence[Operator]) -> Depth:
 
 
 def _counterparts(
-    ours: InnerLog, name: str, want: np.ndarray, turn: int, depth: Depth
+    ours: InnerLog, name: str, want: np.ndarray, turn: int, total: int, depth: Depth
 ) -> tuple[np.ndarray, np.ndarray] | None:
-    """Our value and Paddle's, for the time that Paddle computes a tensor after `turn` others, if they are in step."""
+    """Our value and Paddle's, for one `turn` of the `total` that Paddle computes a tensor, if they are in step."""
     values = ours.values.get(name, [])
     if turn >= len(values):
         return None
     our_depth = ours.depths[name]
-    if our_depth.loops > depth.loops:  # A further loop takes one sentence at a time, and the first one's rows lead.
+    if our_depth.loops > depth.loops and (len(values) != total or values[turn].size != want.size):
+        # A further loop takes one sentence at a time, and the first one's rows lead.
         return (values[0], want[: values[0].size]) if turn == 0 else None
     was_moved_out = our_depth.loops < depth.loops or our_depth.branches < depth.branches
     if was_moved_out and len(values) > 1:
