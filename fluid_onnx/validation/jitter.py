@@ -50,7 +50,7 @@ def _with_moved_weights(piece: Piece, amount: float, random: np.random.Generator
         if file.precision == "fp16" and file.declared_types.get(weight.name, array.dtype) == FLOAT16:
             step = np.maximum(OF_PRECISION["fp16"] * np.abs(array), _SMALLEST_HALF)
             moved = array + np.where(np.isfinite(array) & (array != 0), step * _signs(array, random), 0)
-        elif file.precision == "int8" and array.dtype in (INT8, UINT8) and np.ptp(array.astype(int)):
+        elif file.precision == "int8" and array.dtype in (INT8, UINT8) and np.ptp(array.astype(np.int32)):
             limits = np.iinfo(array.dtype)
             moved = (array + random.choice([-1, 0, 0, 0, 0, 1], array.shape)).clip(limits.min, limits.max)
         else:
