@@ -309,3 +309,25 @@ def test_made_up_inputs_cannot_hang_the_export(out, monkeypatch):
 
     monkeypatch.setattr(checking, "_LOOP_SECONDS", 0.2)
     assert "a loop did not end" in fluid_onnx.export(layer_of(forward), out, ROWS).warnings[0]
+
+
+def test_a_failed_export_leaves_nothing_for_the_next_to_trip_on(paddle, tmp_path):
+    from paddle.jit.dy2static.parameter_recorder import _global_inplace_map
+
+    class Writes(paddle.nn.Layer):
+        fails = True
+
+        def forward(self, x):
+            y = x * 2
+            y[0] = 1
+            if self.fails:
+                raise RuntimeError("not today")
+            return y
+
+    layer, specs = Writes(), [paddle.static.InputSpec([2, 3], "float32", name="x")]
+    with pytest.raises(fluid_onnx.ModelError, match="not today"):
+        fluid_onnx.export(layer, tmp_path / "model.onnx", specs, check=False)
+    assert _global_inplace_map.params_dict
+    layer.fails = False
+    fluid_onnx.export(layer, tmp_path / "model.onnx", specs, check=False)
+    assert not _global_inplace_map.params_dict

@@ -33,7 +33,11 @@ def save_case(case, folder):
     with quiet(), framework().unique_name.guard(), tensors.weights_of(case) as weights:
         if release() != FLUID:
             import_paddle().seed(1)
-        (_save_traced if case.jit else _save_static)(case, folder, weights)
+        try:
+            (_save_traced if case.jit else _save_static)(case, folder, weights)
+        finally:
+            if release() == PIR:  # Older releases run in environments that lack this project.
+                importlib.import_module("fluid_onnx.api.export.saving").forget_earlier_traces()
     for path in list(folder.iterdir()):
         if path.name.endswith(".pdiparams.info"):  # a pickle, which inference does not need
             path.unlink()

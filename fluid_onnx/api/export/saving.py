@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sys
 import warnings
 from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, replace
@@ -150,6 +151,7 @@ class Saved:
 def save(layer: Any, arguments: Arguments, folder: Path, options: ConversionOptions) -> Saved:
     """Leaves the layer changed: Paddle replaces the `forward` of each of its parts."""
     prefix = folder / "model"
+    forget_earlier_traces()
     try:
         # A function of our own, so that one that the user decorated keeps its specs and its cache.
         layer.forward = traced = paddle.jit.to_static(layer.forward, input_spec=arguments.specs(), full_graph=True)
@@ -162,6 +164,14 @@ def save(layer: Any, arguments: Arguments, folder: Path, options: ConversionOpti
     _, (trace, _) = traced.program_cache.last()
     inputs = [value for value in trace.inputs if value is not layer][: len(arguments.positional)]
     return Saved(layer, arguments, load_program(prefix, **options.for_reading), inputs, trace.outputs, trace)
+
+
+def forget_earlier_traces() -> None:
+    """Paddle 3 keeps the values of failed traces and of static programs, and crashes when a later trace meets one."""
+    for name in ("paddle.jit.dy2static.parameter_recorder", "paddle.jit.pir_dy2static.parameter_recorder"):
+        if recorder := sys.modules.get(name):
+            recorder._global_inplace_map.__init__()
+            recorder._global_parameter_recorder.__init__()
 
 
 def leaves(results: Any, place: Place = ()) -> Iterator[tuple[Place, Any]]:
