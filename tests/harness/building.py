@@ -20,8 +20,12 @@ def build(function, folder, **inputs_and_options):
 
 
 def build_case(case, folder):
-    feeds = inputs.make_feeds(case.name, case.inputs)
     save_case(case, folder)
+    return run_saved_case(case, folder)
+
+
+def run_saved_case(case, folder):
+    feeds = inputs.make_feeds(case.name, case.inputs)
     with quiet():
         expected, lods = zip(*(run_paddle(Path(folder), feed, case.judge) for feed in feeds))
     return Example(Path(folder), feeds, list(expected), list(lods), case.options.under(release()))

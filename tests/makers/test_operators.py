@@ -8,7 +8,8 @@ from fluid.read.desc import program_desc_class
 from fluid.read.load import load_program
 from fluid_onnx.ops import node_maker
 from tests.harness import compare, recorded
-from tests.harness.building import build_case, save_case
+from tests.harness.apart import save_named_case
+from tests.harness.building import run_saved_case
 from tests.harness.cases import families, load_family
 from tests.harness.installed import FLUID, PDMODEL, PIR
 from tests.harness.recordings import read_family
@@ -40,7 +41,8 @@ CASES, BROKEN = find_cases()
 
 def example_of(release, family, name, folder):
     if release == PIR:
-        return build_case(load_family(release, family)[name], folder)
+        save_named_case(family, name, folder)
+        return run_saved_case(load_family(release, family)[name], folder)
     example = recorded(release, family, name, folder)
     if release == FLUID:
         return example
@@ -73,7 +75,7 @@ def converted_models(root):
         if release == PIR:
             case = load_family(release, family)[name]
             if case.only and not case.options.under(release).refused:
-                save_case(case, folder)
+                save_named_case(family, name, folder)
                 yield folder
         elif read_family(release, family).get(name) and not example_of(release, family, name, folder).options.refused:
             yield folder
