@@ -1,7 +1,4 @@
-"""Save a traced case in a process that has done nothing else.
-
-After other work in the same process, Paddle 3.3 sometimes crashes as it traces a loop that changes a list or a tensor.
-"""
+"""Save a traced case in a process of its own, as Paddle 3.3 crashes at random when it traces some loops."""
 
 import multiprocessing
 import os
@@ -11,17 +8,23 @@ from tests.harness.cases import load_family
 from tests.harness.installed import PIR, import_paddle
 
 import_paddle()  # once, in the server that the processes are forked from
-_CONTEXT = multiprocessing.get_context("forkserver" if os.name == "posix" else "spawn")
-_CONTEXT.set_forkserver_preload([__name__])
+_FRESH = multiprocessing.get_context("spawn")
+_FORKED = multiprocessing.get_context("forkserver") if os.name == "posix" else _FRESH
+_FORKED.set_forkserver_preload([__name__])
+# A fork starts at once, but shares its addresses and its hashes with the last, and so might crash as that one did.
+_ATTEMPTS = [_FORKED, *[_FRESH] * 5]
 
 
 def save_named_case(family, name, folder):
     if not load_family(PIR, family)[name].jit:
         _save(family, name, folder)
         return
-    process = _CONTEXT.Process(target=_save, args=(family, name, folder))
-    process.start()
-    process.join()
+    for context in _ATTEMPTS:
+        process = context.Process(target=_save, args=(family, name, folder))
+        process.start()
+        process.join()
+        if process.exitcode >= 0:  # Only a crash is tried again, not an exception.
+            break
     assert process.exitcode == 0, f"Paddle did not save {family}-{name}"
 
 

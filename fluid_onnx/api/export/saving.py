@@ -167,7 +167,7 @@ def save(layer: Any, arguments: Arguments, folder: Path, options: ConversionOpti
 
 
 def forget_earlier_traces() -> None:
-    """Paddle 3 keeps the values of failed traces and of static programs, and crashes when a later trace meets one."""
+    """Paddle 3 keeps the values of failed traces and of static programs, by an address that a later trace may get."""
     for name in ("paddle.jit.dy2static.parameter_recorder", "paddle.jit.pir_dy2static.parameter_recorder"):
         if recorder := sys.modules.get(name):
             recorder._global_inplace_map.__init__()
