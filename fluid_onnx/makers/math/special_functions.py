@@ -5,10 +5,8 @@ from __future__ import annotations
 import math
 from collections.abc import Callable
 from functools import cache
-from statistics import NormalDist
 
 import numpy as np
-from numpy.polynomial import chebyshev
 
 from fluid import releases
 from fluid_onnx.graph.control import Step
@@ -67,6 +65,10 @@ def _digamma(scope: Scope, x: Value) -> Value:
 @cache
 def _erfinv_coefficients() -> list[float]:
     """Of erfinv(x) / x, as a polynomial in sqrt(-log(1 - x * x)) mapped onto [-1, 1]."""
+    # Imported here, as every conversion would wait for them.
+    from statistics import NormalDist
+
+    from numpy.polynomial import chebyshev
 
     def ratio(point: float) -> float:
         exponent = -(((point + 1) * ERFINV_REACH / 2) ** 2)
