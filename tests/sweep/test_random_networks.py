@@ -16,6 +16,7 @@ TOLERANCE = {"rtol": 2e-4, "atol": 2e-4}
 LOST_SIZES = re.compile(
     "Broadcast dimension mismatch|Input dimension size should be equal|greater than the axis's size"
     "|Size of 'paddings' dimension|only support 4-D tensor|should be 4-D or 5-D|number of input channels|slice_item"
+    "|axes of FlipOp"
 )
 MOST_REDRAWN = 0.1  # of the networks
 
