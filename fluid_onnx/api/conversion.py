@@ -11,6 +11,7 @@ from fluid.program import Program
 from fluid.read.load import load_program
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.api.conversion_result import ConversionResult, TensorInfo, data_note, describe_release
+from fluid_onnx.api.targeting import advice_on_targets, refuse_obstacles
 from fluid_onnx.api.translation import translate
 from fluid_onnx.errors import UnsupportedError, our_faults_in
 from fluid_onnx.graph.values import Value
@@ -33,6 +34,7 @@ def convert(
     model_filename: str | None = None,
     params_filename: str | None = None,
     paddle_version: str | None = None,
+    target: str | None = None,
     opset_version: int | None = None,
     input_shape: GivenShapes | None = None,
     inputs: Sequence[str] | None = None,
@@ -70,6 +72,7 @@ def convert_program(program: Program, onnx_model: PathLike, options: ConversionO
         converted = translate(program, options)
         with _naming_the_file(program):
             _rewrite(converted, options)
+            refuse_obstacles(converted, options)
             label(converted.model, options.rename or {}, options.metadata or {}, options.precision)
             written = _write(converted, destination, options)
         return _report(converted, written, options)
@@ -122,6 +125,7 @@ def _report(converted: Converted, written: _Written, options: ConversionOptions)
         notes.insert(0, f"The opset is {model.opset}, not {asked}, because {reason}.")
     if written.data_path:
         notes.append(data_note(written.data_path))
+    advice = advice_on_targets(converted, options)
     return ConversionResult(
         path=written.path,
         data_path=written.data_path,
@@ -134,7 +138,9 @@ def _report(converted: Converted, written: _Written, options: ConversionOptions)
         nodes=written.nodes,
         size=sum(path.stat().st_size for path in (written.path, written.data_path) if path),
         parameters=written.parameters,
-        notes=tuple(notes),
+        target=options.runtime.name,
+        needs_target=advice.needs_target,
+        notes=(*notes, *advice.notes),
         warnings=tuple(converted.warnings),
     )
 

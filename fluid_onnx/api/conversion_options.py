@@ -13,7 +13,7 @@ from fluid_onnx.errors import UsageError
 from fluid_onnx.passes.pipeline import Pass, Purpose
 from fluid_onnx.support.constants import DEFAULT_OPSET, LOWEST_ASKED_OPSET
 from fluid_onnx.support.text import nearest
-from fluid_onnx.targets import DEFAULT_TARGET
+from fluid_onnx.targets import target_named
 from fluid_onnx.targets.target import Target
 from fluid_onnx.translate.given_shapes import GivenShapes, checked_shapes
 from fluid_onnx.write.files import PathLike
@@ -26,6 +26,7 @@ class ConversionOptions:
     model_filename: str | None = None
     params_filename: str | None = None
     paddle_version: str | None = None
+    target: str | None = None
     opset_version: int | None = None
     input_shape: GivenShapes | None = None
     inputs: Sequence[str] | None = None
@@ -62,17 +63,17 @@ class ConversionOptions:
         return {name: getattr(self, name) for name in ("model_filename", "params_filename", "paddle_version")}
 
     @property
-    def target(self) -> Target:
-        return DEFAULT_TARGET
+    def runtime(self) -> Target:
+        return target_named(self.target)
 
     @property
     def first_opset(self) -> int:
         """The opset to try. A model that needs more may raise it."""
-        return max(self.opset_version or DEFAULT_OPSET, self.target.opsets.start)
+        return max(self.opset_version or DEFAULT_OPSET, self.runtime.opsets.start)
 
     @property
     def may_raise_opset(self) -> bool:
-        return self.opset_version not in self.target.opsets
+        return self.opset_version not in self.runtime.opsets
 
     @property
     def precision(self) -> str | None:
@@ -84,14 +85,14 @@ class ConversionOptions:
         if self.optimize:
             purposes += [Purpose.SPEED] if self.precision else [Purpose.SPEED, Purpose.SPEED_IN_FLOAT32]
         compression = [Pass("to_half_precision", to_half_precision)] if self.fp16 else []
-        return [*self.target.pipeline(purposes), *compression]
+        return [*self.runtime.pipeline(purposes), *compression]
 
     @property
     def shown_passes(self) -> Sequence[str]:
         return () if isinstance(self.debug, bool) else self.debug
 
     def _check_opset(self) -> None:
-        opset, known = self.opset_version, self.target.opsets
+        opset, known = self.opset_version, self.runtime.opsets
         if opset is not None and not (isinstance(opset, Integral) and LOWEST_ASKED_OPSET <= opset < known.stop):
             raise UsageError(f"--opset_version is {opset!r}, but must be from {known[0]} to {known[-1]}.")
 
@@ -106,6 +107,9 @@ class ConversionOptions:
             raise UsageError("--calibration is empty. Give an .npz file, or leave it out for dynamic quantisation.")
         if self.keep_float < 0:
             raise UsageError(f"--keep_float is {self.keep_float}, but must be a number of layers.")
+        flags = "--fp16" if self.fp16 else "--int8 --calibration" if self.calibration else "--int8"
+        if self.precision and (reason := self.runtime.refused_compression.get(flags)):
+            raise UsageError(f"{flags} cannot be used with --target {self.target}: {reason}.")
 
     def _check_shown_passes(self) -> None:
         known = [step.name for step in self.passes]

@@ -42,6 +42,8 @@ class ConversionResult:
     nodes: int
     size: int  # of the files written, in bytes
     parameters: ParameterBytes
+    target: str
+    needs_target: tuple[str, ...]  # without `target`: the runtimes in which this file may be wrong, or not load
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
 

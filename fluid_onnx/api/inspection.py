@@ -4,15 +4,11 @@ from __future__ import annotations
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator, Sequence
-from dataclasses import asdict, dataclass, field
+from collections.abc import Iterator
+from dataclasses import asdict, dataclass
 
-from fluid.dataflow import reads
 from fluid.program import Program, Variable
 from fluid_onnx.api.conversion_result import FORMAT_NAMES, describe_release, labelled, table
-from fluid_onnx.errors import FluidOnnxError, InternalError
-from fluid_onnx.support.constants import FIRST_OPSET
-from fluid_onnx.support.text import byte_size
 
 
 @dataclass(frozen=True)
@@ -45,22 +41,6 @@ class ListedOperator:
         return f"{self.index:5} {self.type}({', '.join(self.inputs)}) -> {', '.join(map(str, self.outputs))}{layer}"
 
 
-@dataclass(frozen=True, kw_only=True)
-class Prospects:
-    parameters: dict[str, int]  # bytes, by what becomes of them
-    unsupported: dict[str, int] = field(default_factory=dict)  # the operators without a maker, and their counts
-    refusal: str | None = None  # where each has a maker, and one refuses
-    lowest_opset: int | None = None
-    opset_reason: str | None = None
-
-    def __str__(self) -> str:
-        obstacles = [self.refusal] if self.refusal else _tally(Counter(self.unsupported))
-        reason = f", for {self.opset_reason}" if self.opset_reason else ""
-        sizes = ", ".join(f"{byte_size(count)} {fate}" for fate, count in self.parameters.items())
-        opset = f"{self.lowest_opset or 'none'}{reason}"
-        return table([*labelled("Unsupported", obstacles), ("Lowest opset", opset), ("Parameters", sizes)])
-
-
 def contents_as_data(program: Program) -> dict[str, object]:
     return {
         "model": str(program.path),
@@ -83,40 +63,10 @@ def contents(program: Program) -> str:
         ("Format", f"{FORMAT_NAMES[program.format]}, written by Paddle {describe_release(program)}"),
         *labelled("Inputs", [str(_declared(program, name, name)) for name in program.inputs]),
         *labelled("Outputs", [str(_declared(program, *pair)) for pair in program.outputs.items()]),
-        *labelled("Operators", [total, *_tally(counts)]),
+        *labelled("Operators", [total, *tally(counts)]),
         *(("Warning", warning) for warning in program.warnings),
     ]
     return table(rows)
-
-
-def prospects(program: Program, plugins: Sequence[str]) -> Prospects:
-    """Convert without writing, to learn what is unsupported, the lowest opset, and where the bytes go."""
-    from fluid_onnx.api.conversion_options import ConversionOptions
-    from fluid_onnx.api.translation import planned
-    from fluid_onnx.passes.pipeline import run_passes
-    from fluid_onnx.translate.walk import Walk, unsupported_operators
-    from fluid_onnx.write.accounting import count_parameter_bytes
-
-    options = ConversionOptions(plugins=plugins)
-    with planned(program, options) as (cut, _):
-        read = {name for operator in cut.operators for name in reads(operator)}
-        sizes = {name: variable.stored.length for name, variable in program.variables.items() if variable.stored}
-        unused = sum(size for name, size in sizes.items() if name not in read)
-        parameters = {"read": sum(sizes.values()), "unused": unused}
-        if missing := unsupported_operators(cut):
-            return Prospects(parameters=parameters, unsupported=dict(missing))
-        try:
-            converted = Walk(program, cut, options.target.abilities).at_lowest_opset(FIRST_OPSET, {})
-        except InternalError:
-            raise
-        except FluidOnnxError as error:
-            return Prospects(parameters=parameters, refusal=str(error))
-    run_passes(converted.model, converted.scope, options.passes)
-    return Prospects(
-        parameters=asdict(count_parameter_bytes(converted)),
-        lowest_opset=converted.model.opset,
-        opset_reason=converted.opset_reason.rstrip(",") if converted.opset_reason else None,
-    )
 
 
 def listed_operators(program: Program) -> Iterator[ListedOperator]:
@@ -139,7 +89,7 @@ def _declared(program: Program, label: str, name: str) -> Declared:
     return Declared(label, variable.kind, dtype, variable.shape, variable.lod_level)
 
 
-def _tally(counts: Counter[str]) -> list[str]:
+def tally(counts: Counter[str]) -> list[str]:
     glue = "\N{NO-BREAK SPACE}"
     text = ", ".join(f"{name}{glue}x{count}" for name, count in counts.most_common())
     return [line.replace(glue, " ") for line in textwrap.wrap(text, 100, break_long_words=False)]

@@ -39,7 +39,7 @@ def translate(program: Program, options: ConversionOptions) -> Converted:
             refuse_unsupported(plan.cut)
         except UnsupportedError as error:
             raise UnsupportedError("\n".join([f"{program.path}: {error}", *plan.idle_makers])) from None
-        walk = Walk(program, plan.cut, options.target.abilities)
+        walk = Walk(program, plan.cut, options.runtime.abilities)
         converted = _at_allowed_opset(walk, options)
         check_freed_sizes(walk, checked_shapes(options.input_shape), converted)
     converted.warnings[:0] = [*program.warnings, *plan.idle_makers]

@@ -51,7 +51,7 @@ def validate(
     rtol: float | None = None,
     input_shape: GivenShapes | None = None,
     data: PathLike | None = None,
-    backend: str = ValidationOptions.backend,
+    backend: str | None = None,
     paddle: str | None = None,
     paddle_python: PathLike | None = None,
     save_reference: PathLike | None = None,
@@ -59,20 +59,21 @@ def validate(
     timeout: float = ValidationOptions.timeout,
     report: PathLike | None = None,
     reproducer: PathLike | None = None,
+    target: str | None = None,
     opset_version: int | None = None,
     plugins: Sequence[str] = (),
 ) -> ValidationResult:
     """Run a model in Paddle and its export in an ONNX runtime, on the same inputs, and compare the outputs.
 
     The keywords are the flags of `fluid-onnx validate`. Without `onnx_model` the model is converted first, with
-    `opset_version`, `plugins` and `input_shape`. A mismatch gives a result whose `passed` is false, with a diagnosis;
-    `ValidationError` means that the two could not be compared.
+    `target`, `opset_version`, `plugins` and `input_shape`. A mismatch gives a result whose `passed` is false, with a
+    diagnosis; `ValidationError` means that the two could not be compared.
     """
     options = ValidationOptions.from_names(locals())
     files = {"model_filename": model_filename, "params_filename": params_filename, "paddle_version": paddle_version}
     with protecting([plugins] if isinstance(plugins, str | Path) else plugins):
         (result,) = validate_each(
-            [fluid_model], onnx_model, options, files, opset_version=opset_version, plugins=plugins
+            [fluid_model], onnx_model, options, files, target=target, opset_version=opset_version, plugins=plugins
         )
     return result
 
@@ -179,7 +180,8 @@ class _Job:
 
     def _export(self, scratch: Path) -> Path:
         if self.onnx_model:
-            self.remarks += [_IDLE_CONVERSION] if any(self.conversion.values()) else []
+            if self.conversion.get("plugins") or self.conversion.get("opset_version"):
+                self.remarks.append(_IDLE_CONVERSION)
             return Path(self.onnx_model)
         from fluid_onnx.api.conversion import convert
 

@@ -8,7 +8,7 @@ import sys
 from collections.abc import Sequence
 from typing import Any, TextIO
 
-from fluid_onnx.support.constants import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET, LOWEST_ASKED_OPSET
+from fluid_onnx.support.constants import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET, LOWEST_ASKED_OPSET, TARGET_NAMES
 from fluid_onnx.support.text import plain, printable
 
 
@@ -80,6 +80,7 @@ def add_model_arguments(parser: argparse.ArgumentParser, required: bool) -> None
     )
     parser.add_argument("--onnx_model", "--save_file", "-s", required=required, metavar="FILE", help="the ONNX file")
     add_file_arguments(parser)
+    add_target_argument(parser)
     parser.add_argument(
         "--opset_version",
         "-ov",
@@ -87,6 +88,12 @@ def add_model_arguments(parser: argparse.ArgumentParser, required: bool) -> None
         metavar="N",
         help=f"{FIRST_OPSET} to {LAST_OPSET} (default: {DEFAULT_OPSET}, or later if an operator needs it); "
         f"{LOWEST_ASKED_OPSET} to {FIRST_OPSET - 1} give the lowest that works",
+    )
+
+
+def add_target_argument(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument(
+        "--target", choices=TARGET_NAMES, help="the runtime that the file must be right in (default: onnxruntime)"
     )
 
 

@@ -48,7 +48,8 @@ def translate(args: argparse.Namespace) -> None:
             )
 
 
-def idle_flag_notes(args: argparse.Namespace) -> list[str]:
+def finish(args: argparse.Namespace) -> list[str]:
+    """Once the file is written: the notes that these flags call for."""
     return [
         f"{flag} has no effect: {reason}."
         for (flag, *_), reason in _IDLE_FLAGS.items()

@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING
 
 from fluid_onnx.cli.flags import add_model_arguments, add_plugin_arguments, add_shape_argument, say, say_json
 from fluid_onnx.errors import UsageError
-from fluid_onnx.running.backends import BACKENDS, DEFAULT_BACKEND
+from fluid_onnx.running.backends import BACKENDS
 from fluid_onnx.write.files import protecting
 
 if TYPE_CHECKING:
@@ -36,7 +36,7 @@ def add_check_arguments(parser: argparse.ArgumentParser) -> None:
     add("--data", type=Path, metavar="FILE", help="real inputs: an .npz with an array for each, or an .npy")
     add("--expected_decimal", type=int, metavar="N", help="decimals that must agree (default: to within rounding)")
     add("--rtol", type=float, metavar="R", help="also accept an error up to this share of an output's largest value")
-    add("--backend", choices=list(BACKENDS), help=f"the ONNX runtime (default: {DEFAULT_BACKEND})")
+    add("--backend", choices=list(BACKENDS), help="the ONNX runtime (default: that of --target)")
     add("--paddle", choices=["auto"], help="download a Paddle of the model's era, once, and use that")
     add("--paddle_python", metavar="PATH", help="run Paddle under this interpreter, such as one with Fluid 1.8.5")
     add("--save_reference", type=Path, metavar="FILE.npz", help="save Paddle's answers, for --reference")
@@ -51,7 +51,7 @@ def run(args: argparse.Namespace) -> int:
 
     is_one = bool(args.fluid_model or args.reference)
     models = [args.fluid_model] if is_one else _samples(args)
-    conversion = {"opset_version": args.opset_version, "plugins": args.plugin}
+    conversion = {"target": args.target, "opset_version": args.opset_version, "plugins": args.plugin}
     with protecting(args.plugin):
         results = validate_each(models, args.onnx_model, checked_options(args), file_choices(args), **conversion)
     if args.json:

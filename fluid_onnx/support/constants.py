@@ -5,6 +5,8 @@ FIRST_OPSET = 11
 DEFAULT_OPSET = 17
 LAST_OPSET = 23
 
+TARGET_NAMES = ("onnxruntime", "openvino", "opencv", "web", "tensorrt")
+
 ENTRY_POINTS = "fluid_onnx.plugins"
 
 PRODUCER = "fluid-onnx"

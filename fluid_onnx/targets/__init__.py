@@ -1,5 +1,16 @@
 """What each runtime takes, gets wrong and runs fast, as data."""
 
+from fluid_onnx.errors import UsageError
 from fluid_onnx.targets.onnxruntime import ONNXRUNTIME
+from fluid_onnx.targets.target import Target
 
 DEFAULT_TARGET = ONNXRUNTIME
+TARGETS = {target.name: target for target in (ONNXRUNTIME,)}
+
+
+def target_named(name: str | None) -> Target:
+    if name is None:
+        return DEFAULT_TARGET
+    if name not in TARGETS:
+        raise UsageError(f"--target is '{name}'. Choose one of {', '.join(TARGETS)}.")
+    return TARGETS[name]

@@ -62,9 +62,16 @@ class ValidationOptions:
 
     @classmethod
     def from_names(cls, values: Mapping[str, Any]) -> ValidationOptions:
-        """From a mapping that has each field, and may have more. None stands for a field's default."""
+        """From a mapping that has each field, and may have more. None stands for a field's default.
+
+        The default backend is that of the mapping's `target`.
+        """
         given = {field.name: values[field.name] for field in fields(cls) if values[field.name] is not None}
         paths: dict[str, Any] = {name: Path(given[name]) if given[name] else None for name in _PATHS if name in given}
+        if "backend" not in given and values.get("target"):
+            from fluid_onnx.targets import target_named  # it loads makers, which checking a file does not need
+
+            given["backend"] = target_named(values["target"]).backend
         return cls(**given | paths)
 
     @property

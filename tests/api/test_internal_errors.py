@@ -6,7 +6,7 @@ from dataclasses import replace
 import pytest
 
 import fluid_onnx
-from fluid_onnx.api import conversion_options
+from fluid_onnx import targets
 from fluid_onnx.graph.element_types import FLOAT64
 from fluid_onnx.makers.nn import activations
 from fluid_onnx.passes.pipeline import Pass
@@ -23,7 +23,7 @@ def out(tmp_path):
 def with_pass(monkeypatch):
     def add(function):
         target = replace(DEFAULT_TARGET, passes_after={"fold": [Pass.of(function)]})
-        monkeypatch.setattr(conversion_options, "DEFAULT_TARGET", target)
+        monkeypatch.setattr(targets, "DEFAULT_TARGET", target)
 
     return add
 

@@ -149,7 +149,7 @@ def export(tmp_path, monkeypatch):
     def with_quirks(folder, opset, *quirks):
         abilities = replace(STANDARD, quirks=frozenset(quirks))
         target = replace(DEFAULT_TARGET, name="standard", abilities=abilities, passes_after={})
-        monkeypatch.setattr(ConversionOptions, "target", target)
+        monkeypatch.setattr(ConversionOptions, "runtime", target)
         return onnx.load(convert(folder, tmp_path / "model.onnx", opset_version=opset).path)
 
     return with_quirks

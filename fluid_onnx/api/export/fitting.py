@@ -28,7 +28,7 @@ def windows_fit(program: Program, shapes: Shapes, options: ConversionOptions) ->
     try:
         with planned(program, replace(options, inputs=None)) as (cut, _):
             refuse_unsupported(cut)
-            walk = Walk(program, cut, options.target.abilities)
+            walk = Walk(program, cut, options.runtime.abilities)
             scope = walk.at_lowest_opset(DEFAULT_OPSET, {name: shapes[name] for name in cut.inputs}).scope
     except FluidOnnxError:
         return False

@@ -1,0 +1,58 @@
+"""What `fluid-onnx inspect` learns from a trial conversion."""
+
+from __future__ import annotations
+
+from collections import Counter
+from dataclasses import asdict, dataclass, field
+
+from fluid.dataflow import reads
+from fluid.program import Program
+from fluid_onnx.api.conversion_options import ConversionOptions
+from fluid_onnx.api.conversion_result import labelled, table
+from fluid_onnx.api.inspection import tally
+from fluid_onnx.api.translation import planned
+from fluid_onnx.errors import FluidOnnxError, InternalError
+from fluid_onnx.passes.pipeline import run_passes
+from fluid_onnx.support.constants import FIRST_OPSET
+from fluid_onnx.support.text import byte_size
+from fluid_onnx.translate.walk import Walk, unsupported_operators
+from fluid_onnx.write.accounting import count_parameter_bytes
+
+
+@dataclass(frozen=True, kw_only=True)
+class Prospects:
+    parameters: dict[str, int]  # bytes, by what becomes of them
+    unsupported: dict[str, int] = field(default_factory=dict)  # the operators without a maker, and their counts
+    refusal: str | None = None  # where each has a maker, and one refuses
+    lowest_opset: int | None = None
+    opset_reason: str | None = None
+
+    def __str__(self) -> str:
+        obstacles = [self.refusal] if self.refusal else tally(Counter(self.unsupported))
+        reason = f", for {self.opset_reason}" if self.opset_reason else ""
+        sizes = ", ".join(f"{byte_size(count)} {fate}" for fate, count in self.parameters.items())
+        opset = f"{self.lowest_opset or 'none'}{reason}"
+        return table([*labelled("Unsupported", obstacles), ("Lowest opset", opset), ("Parameters", sizes)])
+
+
+def prospects(program: Program, options: ConversionOptions) -> Prospects:
+    """Convert without writing, to learn what is unsupported, the lowest opset, and where the bytes go."""
+    with planned(program, options) as (cut, _):
+        read = {name for operator in cut.operators for name in reads(operator)}
+        sizes = {name: variable.stored.length for name, variable in program.variables.items() if variable.stored}
+        unused = sum(size for name, size in sizes.items() if name not in read)
+        parameters = {"read": sum(sizes.values()), "unused": unused}
+        if missing := unsupported_operators(cut):
+            return Prospects(parameters=parameters, unsupported=dict(missing))
+        try:
+            converted = Walk(program, cut, options.runtime.abilities).at_lowest_opset(FIRST_OPSET, {})
+        except InternalError:
+            raise
+        except FluidOnnxError as error:
+            return Prospects(parameters=parameters, refusal=str(error))
+    run_passes(converted.model, converted.scope, options.passes)
+    return Prospects(
+        parameters=asdict(count_parameter_bytes(converted)),
+        lowest_opset=converted.model.opset,
+        opset_reason=converted.opset_reason.rstrip(",") if converted.opset_reason else None,
+    )
