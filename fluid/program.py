@@ -56,6 +56,7 @@ class Variable:
     shape: tuple[int, ...] | None = None  # -1 is a size that only the run decides
     lod_level: int = 0
     stored: StoredTensor | None = None  # set for a parameter
+    is_bfloat16: bool = False  # its `dtype` is then float32
 
 
 @dataclass(eq=False)
@@ -149,6 +150,9 @@ class Program:
         """Every file that the model is made of."""
         stored = {variable.stored.path for variable in self.variables.values() if variable.stored}
         return {self.path, *self.other_functions, *stored, *([self.params_path] if self.params_path else [])}
+
+    def is_bfloat16(self, variable: str) -> bool:
+        return variable in self.variables and self.variables[variable].is_bfloat16
 
     def tensor_name(self, operator: Operator, variable: str) -> str:
         """Name what `operator` writes to `variable`. A variable that takes several values gets a name for each."""

@@ -8,6 +8,7 @@ from __future__ import annotations
 from collections.abc import Callable
 from typing import NamedTuple
 
+from fluid.dtypes import TYPE_NUMBERS
 from fluid.program import Operator, Release
 
 
@@ -104,6 +105,12 @@ REDUCTIONS_SPREAD_NAN = Change(
     (3, 0, 0),
     "earlier releases keep or skip a NaN according to its place",
     ("reduce_max", "reduce_min", "reduce_amax", "reduce_amin"),
+)
+BFLOAT16_ROUNDS_TO_NEAREST = Change(
+    (3, 0, 0),
+    "earlier releases round to bfloat16 towards zero",
+    ("cast",),
+    lambda operator: operator.attrs.get("out_dtype") == TYPE_NUMBERS["bfloat16"],
 )
 HALVES_TO_EVEN = Change((3, 1, 0), "later releases round halves to even", ("round",))
 EXTREMES_SPREAD_NAN = Change(

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, MutableMapping
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -16,6 +17,7 @@ from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.element_types import DType
 from fluid_onnx.graph.values import Node, Shape, Size, Value
 from fluid_onnx.variables.attempts import LoopMemory
+from fluid_onnx.variables.bfloat16 import has_bfloat16_layers, widened_weight
 from fluid_onnx.variables.bindings import Binding, Composite, Lod, Missing, Ragged
 from fluid_onnx.variables.needs import require_length
 from fluid_onnx.variables.ranks import Ranks
@@ -27,6 +29,7 @@ class Scope(ControlBuilder):
     ) -> None:
         super().__init__(opset, abilities)
         self.program = program
+        self.main_graph = self.graph
         self.variables: MutableMapping[str, Binding] = {}  # what each variable holds at this point of the program
         self.parameters: dict[str, Value] = {}
         self.slots_read: set[tuple[Operator, str]] = set()
@@ -40,6 +43,10 @@ class Scope(ControlBuilder):
     def release(self) -> Release:
         """The Paddle that wrote the file, such as (1, 8, 5). An operator means what it meant there."""
         return self.program.release
+
+    @cached_property
+    def has_bfloat16_layers(self) -> bool:
+        return has_bfloat16_layers(self.program)
 
     def follows(self, change: Change) -> bool:
         """Whether the release that wrote the file has this change. Ask only where the answer affects the result."""
@@ -111,7 +118,9 @@ class Scope(ControlBuilder):
             variable = self.program.variables.get(name)
             if variable is None or variable.stored is None:
                 raise ModelError(f"the variable '{name}' is read before anything writes it")
-            found = self.parameters[name] = self.stored(variable.stored)
+            stored = variable.stored
+            found = widened_weight(self, name, stored) if variable.is_bfloat16 else self.stored(stored)
+            self.parameters[name] = found
             found.name = name
         if isinstance(found, Missing):
             raise UnsupportedError(found.reason)

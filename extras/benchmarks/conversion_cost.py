@@ -55,9 +55,14 @@ def resnet(peers: Peers, scratch: Path) -> None:
 
 
 def large_model(scratch: Path) -> None:
+    _large(_made(sys.executable, "wide", 10, scratch / "float32"), scratch)
+    _large(_made(sys.executable, "bfloat16", 24, scratch / "bfloat16"), scratch)
+
+
+def _large(folder: Path, scratch: Path) -> None:
     import onnxruntime
 
-    folder, target = _made(sys.executable, "wide", 10, scratch / "large"), scratch / "large.onnx"
+    target = scratch / "large.onnx"
     tiny = _made(sys.executable, "deep", 4, scratch / "deep_4")
     commands = {
         "ours": our_command(folder, target),
@@ -70,7 +75,7 @@ def large_model(scratch: Path) -> None:
         error = np.abs(got - reference["y"]).max() / np.abs(reference["y"]).max()
     gigabytes = (folder / "model.pdiparams").stat().st_size / 1e9
     print(
-        f"{gigabytes:.2f} GB model: {ours.seconds:.2f} s and {ours.megabytes:.0f} MB; "
+        f"{gigabytes:.2f} GB model in {folder.name}: {ours.seconds:.2f} s and {ours.megabytes:.0f} MB; "
         f"cp {copy.seconds:.2f} s, start-up {start.seconds:.2f} s; "
         f"relative error against Paddle {error:.1g}\n"
     )

@@ -1,4 +1,4 @@
-"""Save a model for the benchmarks, under Paddle 2.6 or 3: make_model.py resnet|wide|deep SIZE FOLDER."""
+"""Save a model for the benchmarks, under Paddle 2.6 or 3: make_model.py resnet|wide|bfloat16|deep SIZE FOLDER."""
 
 import json
 import sys
@@ -36,6 +36,18 @@ def stack(folder, width, layers):
     np.savez(folder / "reference.npz", x=sample, y=executor.run(feed={"x": sample}, fetch_list=[y])[0])
 
 
+def in_bfloat16(folder, layers):
+    """Paddle's CPU cannot run it, so the output beside it is from float32 copies of its weights."""
+    network, sample = paddle.nn.Sequential(), np.random.default_rng(0).random((2, WIDTH), np.float32)
+    y = paddle.to_tensor(sample).astype("bfloat16").astype("float32")
+    for number in range(layers):
+        linear = paddle.nn.Linear(WIDTH, WIDTH, bias_attr=False).to(dtype="bfloat16")
+        network.add_sublayer(str(number), paddle.nn.Sequential(linear, paddle.nn.Tanh()))
+        y = paddle.tanh(y @ linear.weight.astype("float32")).detach()
+    paddle.jit.save(network, str(folder / "model"), [paddle.static.InputSpec([None, WIDTH], "bfloat16", "x")])
+    np.savez(folder / "reference.npz", x=sample, y=y.numpy())
+
+
 def deep(folder, operators):
     """Paddle takes quadratic time to build a program, so a short one is repeated in its file."""
     stack(folder, 8, min(REPEATED_LAYERS, operators // 4))
@@ -62,6 +74,8 @@ if __name__ == "__main__":
     kind, size, target = sys.argv[1], int(sys.argv[2]), Path(sys.argv[3])
     if kind == "resnet":
         resnet(target)
+    elif kind == "bfloat16":
+        in_bfloat16(target, size)
     elif kind == "deep":
         deep(target, size)
     else:

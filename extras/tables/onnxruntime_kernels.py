@@ -33,6 +33,7 @@ print(json.dumps([[k.op_name, k.version_range, k.type_constraints] for k in kern
 """
 # These run as their definitions in other operators, which are float32 only.
 EXPANDED = [[name, [1, 99], {"T": ["tensor(float)"]}] for name in ("HardSwish", "Mish")]
+TAKE_EVERY_TYPE = {"Cast"}  # so they need no rows, which have no letter for bfloat16
 FLOAT64_ONLY_IN_NAME = {"GRU", "LSTM"}  # registered for it, but they fail when run
 
 
@@ -43,6 +44,7 @@ def kernels(python: str) -> dict[tuple[str, str, int], set[str]]:
     ):
         for parameter, types in constraints.items():
             letters = {letter for word, letter in LETTERS.items() if f"tensor({word})" in types}
+            letters = set() if name in TAKE_EVERY_TYPE else letters
             letters -= {"d"} if name in FLOAT64_ONLY_IN_NAME else set()
             for opset in OPSETS:
                 if letters and first <= opset <= last:

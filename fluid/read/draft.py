@@ -6,16 +6,13 @@ import re
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 
-import numpy as np
-
-from fluid.dtypes import TYPE_NAMES
+from fluid.dtypes import NUMPY_TYPES, TYPE_NAMES
 from fluid.program import Block, Release, Variable
 from fluid.read import limits
 
 # Element types that a file can hold and NumPy cannot, with their sizes in bytes.
 FOREIGN_TYPES = {"bfloat16": 2, "float8_e4m3fn": 1, "float8_e5m2": 1}
 ELEMENT_TYPES = {**TYPE_NAMES, 29: "string", 32: "float8_e4m3fn", 33: "float8_e5m2"}
-NUMPY_TYPES = {name: np.dtype(name) for name in TYPE_NAMES.values() if name not in FOREIGN_TYPES}
 
 _FRAME = re.compile(r'\s*File "(.+)", line (\d+)')
 _PADDLE_SOURCE = re.compile(r"(-packages|python)[\\/]paddle[\\/]|^<")
@@ -57,6 +54,7 @@ class Draft:
             limits.check_rank(name, dims)
             shape = tuple([size if size >= 0 else -1 for size in dims])
             variable = Variable(name, "array" if is_array else "tensor", NUMPY_TYPES.get(type_name), shape)
+            variable.is_bfloat16 = type_name == "bfloat16"
         self.variables[name] = variable
         self.type_names[name] = type_name
         return variable

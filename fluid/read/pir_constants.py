@@ -8,9 +8,10 @@ from typing import Any
 
 import numpy as np
 
+from fluid.dtypes import NUMPY_TYPES
 from fluid.program import Operator
 from fluid.read import limits
-from fluid.read.draft import ELEMENT_TYPES, NUMPY_TYPES, Draft
+from fluid.read.draft import ELEMENT_TYPES, FOREIGN_TYPES, Draft
 
 MutableOperand = tuple[Operator, str, str]  # the reader, its slot, and the kind of attribute that the slot stands for
 
@@ -59,7 +60,8 @@ def _as_attribute(producer: Operator, kind: str) -> Any:
 def _elements(producer: Operator) -> list[Any] | None:
     attrs = producer.attrs
     number, shape = attrs.get("dtype"), attrs.get("shape")
-    dtype = NUMPY_TYPES.get(ELEMENT_TYPES.get(number, "")) if isinstance(number, int) else None
+    type_name = ELEMENT_TYPES.get(number, "") if isinstance(number, int) else ""
+    dtype = None if type_name in FOREIGN_TYPES else NUMPY_TYPES.get(type_name)
     if producer.saved_type == "full_int_array":
         values = attrs.get("value")
     elif isinstance(shape, list) and shape in _SMALL_SHAPES:

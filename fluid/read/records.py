@@ -8,9 +8,10 @@ from collections.abc import Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import BinaryIO, NamedTuple
 
+from fluid.dtypes import NUMPY_TYPES
 from fluid.errors import ModelError
 from fluid.read import limits
-from fluid.read.draft import ELEMENT_TYPES, FOREIGN_TYPES, NUMPY_TYPES, Draft
+from fluid.read.draft import ELEMENT_TYPES, FOREIGN_TYPES, Draft
 from fluid.read.sniff import FETCH_AGAIN, refuse_foreign
 
 _MAX_DESC_BYTES = 16 + 11 * limits.MAX_RANK

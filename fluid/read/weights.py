@@ -8,9 +8,10 @@ from contextlib import suppress
 from pathlib import Path, PurePosixPath, PureWindowsPath
 from typing import NamedTuple
 
+from fluid.dtypes import NUMPY_TYPES, bfloat16
 from fluid.errors import ModelError
 from fluid.program import StoredTensor
-from fluid.read.draft import NUMPY_TYPES, Draft
+from fluid.read.draft import Draft
 from fluid.read.locate import (
     ModelFiles,
     combined_candidates,
@@ -41,7 +42,8 @@ def attach_parameters(draft: Draft, files: ModelFiles, read: Callable[[Path], Dr
         variable.shape = record.shape
         if variable.dtype is not None:
             variable.dtype = NUMPY_TYPES[record.type_name]
-            variable.stored = StoredTensor(record.path, record.offset, record.length, variable.dtype, record.shape)
+            dtype = bfloat16() if variable.is_bfloat16 else variable.dtype
+            variable.stored = StoredTensor(record.path, record.offset, record.length, dtype, record.shape)
     return source
 
 

@@ -13,7 +13,9 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import IO
 
-from fluid.dtypes import TYPE_NUMBERS
+import numpy as np
+
+from fluid.dtypes import TYPE_NUMBERS, bfloat16
 from fluid.program import Program, Release
 from fluid.read.desc import program_desc_class
 from fluid.run import log_desc, log_pir, rewrite_desc, rewrite_pir, runner
@@ -101,8 +103,25 @@ class Paddle:
                     write_parameters(program, stored, file)
             # Relative to its own working folder: on Windows, Paddle cannot open a path that is not ASCII.
             relative = os.path.basename(folder)
-            results = self._worker.run(feed, folder=relative, program=path.name, params=params.name if stored else None)
-        return list(results.values())
+            feed = {name: _as_bits(tensor) if program.is_bfloat16(name) else tensor for name, tensor in feed.items()}
+            results = self._worker.run(
+                feed,
+                folder=relative,
+                program=path.name,
+                params=params.name if stored else None,
+                has_bfloat16=any(map(program.is_bfloat16, program.variables)),
+            )
+        return [Tensor(from_paddle(tensor.data), tensor.lod) for tensor in results.values()]
+
+
+def _as_bits(tensor: Tensor) -> Tensor:
+    """Paddle takes and gives bfloat16 as uint16, a type that it does not otherwise use."""
+    return Tensor(tensor.data.astype(bfloat16()).view(np.uint16), tensor.lod)
+
+
+def from_paddle(array: np.ndarray) -> np.ndarray:
+    """With bfloat16 as float32, which is how an export gives it."""
+    return array.view(bfloat16()).astype(np.float32) if array.dtype == np.uint16 else array
 
 
 def python_in(environment: Path) -> str:

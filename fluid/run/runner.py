@@ -103,6 +103,7 @@ def _load_in_executor(request: Message) -> Model:
 
 
 def _load_in_predictor(request: Message) -> Model:
+    import paddle
     from paddle import inference
 
     params = os.path.join(request["folder"], request["params"]) if request["params"] else ""
@@ -127,7 +128,12 @@ def _load_in_predictor(request: Message) -> Model:
         handles = [predictor.get_output_handle(name) for name in predictor.get_output_names()]
         return {str(column): (handle.copy_to_cpu(), handle.lod()) for column, handle in enumerate(handles)}
 
-    return run
+    def run_on_tensors(feed: Tensors) -> Tensors:
+        """A handle takes bfloat16 for another type. Tensors do not, but have no offsets."""
+        tensors = [paddle.to_tensor(feed[name][0], place=paddle.CPUPlace()) for name in predictor.get_input_names()]
+        return {str(column): (result.numpy(), []) for column, result in enumerate(predictor.run(tensors))}
+
+    return run_on_tensors if request.get("has_bfloat16") else run
 
 
 def _load_in_paddle(request: Message) -> Model:

@@ -25,6 +25,10 @@ def is_float(dtype: DType) -> bool:
     return dtype.kind == "f" or (dtype.kind == "V" and dtype.name.startswith(_ADDED_FLOATS))
 
 
+def is_bfloat16(dtype: DType) -> bool:
+    return dtype.name == "bfloat16"
+
+
 def is_signed_integer(dtype: DType) -> bool:
     return dtype.kind == "i" or (dtype.kind == "V" and dtype.name.startswith("int"))
 

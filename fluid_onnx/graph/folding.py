@@ -13,7 +13,7 @@ from typing import Any
 
 import numpy as np
 
-from fluid_onnx.graph.element_types import is_float, is_integer, is_signed_integer
+from fluid_onnx.graph.element_types import is_bfloat16, is_float, is_integer, is_signed_integer
 from fluid_onnx.graph.folding_layers import HANDLED, LAYER_FOLDS
 from fluid_onnx.graph.protos import DTYPES
 
@@ -156,6 +156,8 @@ def _clip(x: Array, low: Array | None = None, high: Array | None = None) -> Arra
 
 
 def fold_for(op_type: str, attrs: dict[str, Any], results: int) -> Fold | None:
+    if op_type == "Cast" and isinstance(attrs["to"], np.dtype) and is_bfloat16(attrs["to"]):
+        return None  # such a constant can be copied into a file, but NumPy cannot write one
     if op_type not in LAYER_FOLDS:
         return FOLDS.get(op_type)
     is_handled = all(attrs[name] in HANDLED[name] for name in attrs.keys() & HANDLED.keys()) and "axes" not in attrs

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from fluid.dtypes import bfloat16
 from fluid_onnx.errors import OpsetError, UnsupportedError
 from fluid_onnx.graph.element_types import DType
 from fluid_onnx.graph.values import Value
@@ -33,6 +34,17 @@ DTYPES: dict[int, DType] = {number: dtype for dtype, number in _NUMBERS.items()}
 TENSOR_TYPES: dict[str, DType] = {f"tensor({word})": np.dtype(name) for name, (_, word) in _ELEMENTS.items()}
 
 Kind = onnx.AttributeProto
+
+
+@cache
+def admit_bfloat16() -> DType:
+    """Add the type to the tables above. That waits for a model that has it, since NumPy needs a slow import for it."""
+    dtype = bfloat16()
+    _NUMBERS[dtype] = onnx.TensorProto.BFLOAT16
+    DTYPES[onnx.TensorProto.BFLOAT16] = dtype
+    TENSOR_TYPES["tensor(bfloat16)"] = dtype
+    find_schema.cache_clear()
+    return dtype
 
 
 def type_number(dtype: Any) -> int:
@@ -68,11 +80,12 @@ def find_schema(op_type: str, opset: int) -> Schema | None:
     except onnx.defs.SchemaError:
         return None
     formal = [*native.inputs, *native.outputs]
+    types = list(TENSOR_TYPES.items())  # another thread may add to them
     return Schema(
         native,
         tuple(parameter.type_str for parameter in native.inputs),
         tuple(parameter.type_str for parameter in native.outputs),
-        {p.type_str: tuple(dtype for name, dtype in TENSOR_TYPES.items() if name in p.types) for p in formal},
+        {p.type_str: tuple(dtype for name, dtype in types if name in p.types) for p in formal},
         {name: int(attribute.type) for name, attribute in native.attributes.items()},  # type: ignore[call-overload]
         not all(parameter.is_homogeneous for parameter in formal),
     )

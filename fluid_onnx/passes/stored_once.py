@@ -8,7 +8,7 @@ from collections.abc import Callable, Hashable, Iterable
 from dataclasses import replace
 
 from fluid.program import StoredTensor
-from fluid_onnx.graph.element_types import UINT8
+from fluid_onnx.graph.element_types import UINT8, is_bfloat16
 from fluid_onnx.graph.values import SMALL, Deferred, Graph, Node, Value
 
 GLANCE = 256  # bytes that tell nearly all weights apart
@@ -46,22 +46,44 @@ def _digest(value: Value) -> bytes:
 
 
 def unfold_copies(graph: Graph) -> None:
-    """A folded weight whose source is in the file anyway, as with tied embeddings, is better made at load time."""
+    """A folded weight is better made at load time if its source is in the file anyway, as with tied embeddings, or
+    takes half the room, as bfloat16 does."""
     constants = graph.constants()
-    copied, restored = {value for value in constants if isinstance(value.data, StoredTensor)}, {}
-    for value in constants:
-        folded = value.data.node if isinstance(value.data, Deferred) else None
-        if folded is None or value.nbytes < WORTH_A_NODE:
-            continue
-        large = [source for source in folded.inputs if source is not None and (source.size or 0) > SMALL]
-        if large and copied.issuperset(large):
+    copied = {value for value in constants if isinstance(value.data, StoredTensor)}
+    restored: dict[Value, Value] = {}
+
+    def restore(value: Value) -> Value:
+        folded = _folded_node(value)
+        if folded and value not in restored:
+            inputs = [
+                source if source is None or not _is_widened(source) else restore(source) for source in folded.inputs
+            ]
             result = restored[value] = Value(value.builder, value.dtype, value.shape)
-            result.name, result.node = (
-                value.name,
-                Node(folded.op_type, folded.inputs, folded.attrs, [result], folded.origins),
-            )
+            result.name = value.name
+            result.node = Node(folded.op_type, inputs, folded.attrs, [result], folded.origins)
+        return restored.get(value, value)
+
+    for value in constants:
+        large = _large_sources(value)
+        if _is_widened(value) or (value.nbytes >= WORTH_A_NODE and large and copied.issuperset(large)):
+            restore(value)
     substitute(graph, restored)
     graph.nodes[:0] = [result.node for result in restored.values() if result.node]
+
+
+def _folded_node(value: Value) -> Node | None:
+    return value.data.node if isinstance(value.data, Deferred) else None
+
+
+def _large_sources(value: Value) -> list[Value]:
+    folded = _folded_node(value)
+    return [source for source in (folded.inputs if folded else ()) if source is not None and (source.size or 0) > SMALL]
+
+
+def _is_widened(value: Value) -> bool:
+    """Whether nodes that were folded make this constant from bfloat16 weights alone."""
+    large = _large_sources(value)
+    return bool(large) and all(is_bfloat16(source.dtype) or _is_widened(source) for source in large)
 
 
 def substitute(graph: Graph, replacements: dict[Value, Value]) -> None:

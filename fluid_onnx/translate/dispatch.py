@@ -16,6 +16,7 @@ from fluid_onnx.ops import Maker, node_maker, table
 from fluid_onnx.scope import Scope
 from fluid_onnx.translate.inherited_offsets import inherited_lod
 from fluid_onnx.variables.attempts import StartAgainError
+from fluid_onnx.variables.bfloat16 import as_declared
 from fluid_onnx.variables.bindings import Binding, Composite, Missing, Ragged
 from fluid_onnx.variables.needs import Need, Tensors
 
@@ -165,6 +166,7 @@ def _binding(operator: Operator, slot: str, name: str, result: Any, scope: Scope
     value = result.rows if isinstance(result, Ragged) else result
     if not isinstance(value, Value):
         raise TypeError(f"a maker returns Values, not {type(value).__name__}")
+    value = as_declared(operator, scope, name, value)
     if value.name is None and (value.node or value.is_const):
         value.name = scope.program.tensor_name(operator, name)
     lod = result.lod if isinstance(result, Ragged) else inherited_lod(operator, slot, value, scope)

@@ -25,6 +25,7 @@ from fluid_onnx.support.progress import Progress
 from fluid_onnx.support.text import nearest
 from fluid_onnx.translate.cut import Cut
 from fluid_onnx.translate.dispatch import convert_operator, describe
+from fluid_onnx.variables.bfloat16 import nearest_bfloat16
 from fluid_onnx.variables.bindings import Ragged
 from fluid_onnx.variables.ranks import Causes, Ranks
 
@@ -152,6 +153,8 @@ def _add_inputs(model: Model, scope: Scope, cut: Cut, shapes: Shapes) -> None:
         dims = _input_dims(name, variable, shapes.get(name))
         shape = [scope.symbols.fresh(f"{stem}_{axis}") if dim == -1 else dim for axis, dim in enumerate(dims)]
         rows = add(name, Value(scope, variable.dtype, tuple(shape)))
+        if variable.is_bfloat16:
+            rows = nearest_bfloat16(scope, rows)
         lod = tuple(
             add(lod_name, Value(scope, INT64, (scope.symbols.fresh(re.sub(r"\W", "_", lod_name)),)))
             for lod_name in lod_names(name, variable.lod_level)

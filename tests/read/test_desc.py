@@ -91,9 +91,9 @@ def test_a_static_rnn_keeps_the_names_that_link_it_to_its_step(load):
 
 def test_an_unused_parameter_takes_its_place_whatever_its_type(load):
     message = linear_desc()
-    add_var(message.blocks[0], "a", (4,), dtype=22, persistable=True)
-    bfloat16 = combined({"a": np.zeros(4, "float16")}).replace(b"\x08\x04", b"\x08\x16")
-    program = load(message, bfloat16 + combined())
+    add_var(message.blocks[0], "a", (4,), dtype=32, persistable=True)
+    float8 = combined({"a": np.zeros(4, "int8")}).replace(b"\x08\x15", b"\x08\x20")
+    program = load(message, float8 + combined())
     assert weights_of(program) == {name: array.tolist() for name, array in WEIGHTS.items()}
     assert program.variables["a"].dtype is None
 
@@ -151,7 +151,7 @@ def tensor_of(message, name):
         (lambda message: add_op(message.blocks[0], "while", sub_block=-1), "block -1, which does not exist"),
         (lambda message: tensor_of(message, "y").dims.extend([1] * 20), "22 axes, and the limit is 16"),
         (lambda message: tensor_of(message, "w").dims.append(2**50), "'w' has the shape"),
-        (lambda message: setattr(tensor_of(message, "x"), "data_type", 22), "input 'x' has the type 'bfloat16'"),
+        (lambda message: setattr(tensor_of(message, "x"), "data_type", 29), "input 'x' has the type 'string'"),
         (lambda message: setattr(tensor_of(message, "w"), "data_type", 32), "parameter 'w' has the type 'float8"),
         (lambda message: add_op(message.blocks[0], "sgd"), "training program.*paddle.jit.save"),
         (lambda message: message.blocks[0].ops.pop(), "has no outputs"),

@@ -194,7 +194,7 @@ def nested(depth):
         ([pir_op("1.relu", [4, 5], [6])], "2 operands and 1 results, where Paddle has 1 and 1"),
         ([branch(pir_op("2.yield", [5]))], "do not fit its values"),
         ([nested(limits.MAX_NESTING)], "nested deeper than the limit"),
-        ([pir_op("1.data", [], [pir_value(6, element="bf16")], name="z")], "input 'z' has the type 'bfloat16'"),
+        ([pir_op("1.data", [], [pir_value(6, element="f8e5m2")], name="z")], "input 'z' has the type 'float8"),
         ([pir_op("1.data", [], [6], name="x")], "two inputs are called 'x'"),
         ([pir_op("1.sgd_", [1], [6])], "training program"),
     ],

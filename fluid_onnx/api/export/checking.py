@@ -11,7 +11,7 @@ import paddle
 
 from fluid.dataflow import needed_for
 from fluid.program import Block
-from fluid.run.reference import summarise
+from fluid.run.reference import from_paddle, summarise
 from fluid.run.worker import WorkerError
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.api.export import causes, samples
@@ -21,7 +21,7 @@ from fluid_onnx.api.export.samples import Feed, Input, Shapes, Style
 from fluid_onnx.api.export.saving import Output, Place, Saved
 from fluid_onnx.api.export.state import Snapshot
 from fluid_onnx.errors import UnsupportedError, UsageError
-from fluid_onnx.graph.element_types import is_float
+from fluid_onnx.graph.element_types import FLOAT32, is_float
 from fluid_onnx.running.operator_traits import draws_random_numbers
 from fluid_onnx.translate.given_shapes import checked_shapes
 from fluid_onnx.validation.outputs import compare_output
@@ -30,7 +30,7 @@ from fluid_onnx.validation.tolerance import Tolerance
 _SIZES_CHECKED = 2  # one alone cannot show that a dynamic size was frozen
 _LOOP_SECONDS = 20  # made-up inputs may keep a loop going for ever
 _TOLERANCE = Tolerance(5, rtol=1e-4)
-_COARSE_TOLERANCE = Tolerance(3, rtol=1e-2)  # for float16, and for a GPU, which multiplies float32 with fewer digits
+_COARSE_TOLERANCE = Tolerance(3, rtol=1e-2)  # for 16 bits, and for a GPU, which multiplies float32 with fewer digits
 _HOW_TO_CHECK = "Give check_inputs, an array for each input's name."
 
 
@@ -69,7 +69,8 @@ def _inputs(saved: Saved, options: ConversionOptions) -> dict[str, Input]:
         for axis, size in enumerate(chosen.get(name, ())[: len(shape)]):
             if isinstance(size, int) and size >= 0:
                 shape[axis] = size
-        inputs[name] = Input(np.dtype(paddle.base.data_feeder.convert_dtype(spec.dtype)), tuple(shape))
+        dtype = np.dtype(paddle.base.data_feeder.convert_dtype(spec.dtype))
+        inputs[name] = Input(FLOAT32 if spec.dtype == paddle.bfloat16 else dtype, tuple(shape))
     return inputs
 
 
@@ -82,7 +83,7 @@ class _Check:
         self._is_made_up = not given or given.keys() != inputs.keys()
         self._may_not_end = self._is_made_up and any("while" in op.type for op in saved.program.block.walk())
         self._random = [output for output in saved.outputs if self._is_random(output)]
-        is_half = any(variable.dtype == np.float16 for variable in saved.program.variables.values())
+        is_half = any(each.dtype == np.float16 or each.is_bfloat16 for each in saved.program.variables.values())
         self._tolerance = _COARSE_TOLERANCE if is_half or paddle.get_device() != "cpu" else _TOLERANCE
         self._generator = np.random.default_rng(0)
         self._matches = 0
@@ -183,7 +184,7 @@ class _Check:
         return None
 
     def _contrast(self, got: np.ndarray, result: Any) -> str | None:
-        want = np.array(result)
+        want = from_paddle(np.array(result))
         if {got.shape, want.shape} == {(), (1,)}:  # eager and static Paddle disagree on the rank of some numbers
             got = got.reshape(want.shape)
         if got.shape != want.shape:
@@ -222,7 +223,7 @@ class _Check:
 
 
 def _has_nan(result: Any) -> bool:
-    array = np.array(result)
+    array = from_paddle(np.array(result))
     return is_float(array.dtype) and bool(np.isnan(array).any())
 
 

@@ -17,6 +17,7 @@ import paddle
 from fluid.program import Program
 from fluid.read.draft import VariableNames
 from fluid.read.load import load_program
+from fluid.run.reference import from_paddle
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.api.export.arguments import Arguments, is_input
 from fluid_onnx.errors import ModelError
@@ -93,7 +94,7 @@ class Saved:
     def examples(self) -> dict[str, np.ndarray]:
         """The inputs that `input_spec` gave as arrays or tensors."""
         return {
-            name: np.array(item)
+            name: from_paddle(np.array(item))
             for name, item in self._inputs_within(range(len(self.traced_inputs)))
             if not isinstance(item, paddle.static.InputSpec)
         }
@@ -127,7 +128,7 @@ class Saved:
 
     def run_layer(self, feed: Mapping[str, np.ndarray]) -> dict[Place, Any]:
         """Call the layer eagerly, even where it is decorated with `to_static`."""
-        tensors = (paddle.to_tensor(feed[name]) for name in self.declared_inputs())
+        tensors = (paddle.to_tensor(feed[name]).astype(spec.dtype) for name, spec in self.declared_inputs().items())
         given = self.arguments.positional
         flat = [next(tensors) if is_input(item) else item for item in paddle.utils.flatten(given)]
         paddle.jit.enable_to_static(False)

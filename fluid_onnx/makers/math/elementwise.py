@@ -17,6 +17,7 @@ from fluid_onnx.graph.wide import integer_forms as wide_integers
 from fluid_onnx.makers.common import register_each
 from fluid_onnx.makers.guarantees import is_never_negative
 from fluid_onnx.ops import Maker, Offsets, Operator, Scope, Value, register
+from fluid_onnx.variables.bfloat16 import rounded_step
 from fluid_onnx.variables.needs import FLOATS, NUMERIC
 
 T = TypeVar("T")
@@ -223,10 +224,12 @@ def atan2_op(operator: Operator, scope: Scope) -> Value:
 @register("scale")
 def scale_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
-    factor = scope.cast(scope.number(operator, "scale", "ScaleTensor"), x.dtype)
-    bias = scope.cast(scope.number(operator, "bias"), x.dtype)
-    is_bias_last = operator.attr("bias_after_scale")
-    return before_expanding(scope, lambda x: x * factor + bias if is_bias_last else (x + bias) * factor, x)
+    step = partial(rounded_step, operator, scope)
+    factor = step(scope.cast(scope.number(operator, "scale", "ScaleTensor"), x.dtype))
+    bias = step(scope.cast(scope.number(operator, "bias"), x.dtype))
+    if operator.attr("bias_after_scale"):
+        return before_expanding(scope, lambda x: step(x * factor) + bias, x)
+    return before_expanding(scope, lambda x: step(x + bias) * factor, x)
 
 
 @register("pow", needs={"X": NUMERIC})
