@@ -126,6 +126,7 @@ DIGAMMA_OF_ZERO = Change((3, 1, 0), "earlier releases give NaN for 0, and later 
 ANGLE_OF_NAN = Change((3, 1, 0), "earlier releases give 0 for NaN", ("angle",))
 NEGATIVE_POWERS_OF_ZERO = Change((3, 1, 0), "later releases give 0 for an integer 0 to a negative power")
 EMPTY_SORTS = Change((3, 2, 0), "earlier releases stop where there is nothing to sort")
+RESIDUALS_NEED_FULL_RANK = Change((3, 2, 0), "earlier releases give the residuals of every tall system")
 INTEGER_MEANS_IN_FLOATS = Change((3, 1, 0), "later releases take the mean of integers in float32")
 NEAREST_SAMPLE_TO_EVEN = Change(
     (3, 2, 0),

@@ -16,7 +16,7 @@ from fluid_onnx.graph.builder import Abilities
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.element_types import DType
 from fluid_onnx.graph.values import Node, Shape, Size, Value
-from fluid_onnx.variables.attempts import LoopMemory
+from fluid_onnx.variables.attempts import LoopMemory, OpenAxisError
 from fluid_onnx.variables.bfloat16 import has_bfloat16_layers, widened_weight
 from fluid_onnx.variables.bindings import Binding, Composite, Lod, Missing, Ragged
 from fluid_onnx.variables.needs import require_length
@@ -34,6 +34,8 @@ class Scope(ControlBuilder):
         self.parameters: dict[str, Value] = {}
         self.slots_read: set[tuple[Operator, str]] = set()
         self.names_read: set[str] = set()  # the variables that some operator reads, or the model gives
+        self.exported: dict[str, str] = {}  # the variable that each output of the file gives
+        self.assumed_axes: dict[Value, int] = {}  # the case that is being converted, of axes that the run chooses
         self.ranks = Ranks()
         self.loops: dict[Operator, LoopMemory] = {}  # what earlier attempts at each loop found out
         self.loop_around: LoopMemory | None = None  # the same, for the innermost loop that is being converted
@@ -185,6 +187,14 @@ class Scope(ControlBuilder):
         if any(isinstance(size, Value) for size in sizes):
             raise UnsupportedError(f"'{name}' is computed at run time, but ONNX needs it fixed")
         return [size for size in sizes if isinstance(size, int)]
+
+    def axis(self, size: Size, rank: int) -> int:
+        """One of `rank` axes. If only the run decides which, the maker is called again for each, under an If."""
+        if isinstance(size, int):
+            return size
+        if size not in self.assumed_axes:
+            raise OpenAxisError(size, rank)
+        return self.assumed_axes[size]
 
     def dtype(self, operator: Operator, name: str = "dtype", unset: Any = None) -> DType:
         """A data type attribute, or `unset` where Paddle left it open."""

@@ -15,8 +15,18 @@ from typing import Any
 from paddle.base import core
 
 from extras.tables.describe_operators import describe_operators, one_a_line
-from extras.tables.pir_headers import PirOperator, read_headers
-from extras.tables.pir_overrides import COUNTS, IMPLIED, OVERWRITES, RENAMES, RETIRED_DEFAULTS, TYPES
+from extras.tables.pir_headers import PirOperator, classes, read_class, read_headers
+from extras.tables.pir_overrides import (
+    COUNTS,
+    GRADIENT_SLOTS,
+    GRADIENTS,
+    IMPLIED,
+    OVERWRITES,
+    RENAMES,
+    RETIRED_DEFAULTS,
+    THIRD_GRADIENT_SLOTS,
+    TYPES,
+)
 from fluid.read.eras import is_irrelevant
 from fluid.read.pir_signatures import camel_case
 
@@ -105,6 +115,30 @@ class Translation:
         return {name: value for name, value in self.pir.defaults.items() if name in self.unmatched}
 
 
+def gradient_signatures(forward: Table) -> Table:
+    """A gradient has the type of its operator with PIR's ending, and that operator's attributes."""
+    table = {}
+    for orders, names in GRADIENTS.items():
+        for name in names.split():
+            for ending in ("_grad", "_double_grad", "_triple_grad")[:orders]:
+                table[name + ending] = gradient_signature(forward[name], ending, read_class(classes()[name + ending]))
+    return dict(sorted(table.items()))
+
+
+def gradient_signature(forward: dict[str, Any], ending: str, pir: PirOperator) -> dict[str, Any]:
+    renamed = {old: new for old, new in forward.get("renamed", {}).items() if old in pir.attrs}
+    attributes = [renamed.get(name, name) for name in pir.operands if name in pir.attrs]
+    if ending == "_triple_grad":
+        slots = THIRD_GRADIENT_SLOTS[len(pir.operands)].format(kept=GRADIENT_SLOTS.get(pir.operands[0]))
+        inputs, outputs = map(str.split, slots.split("->"))
+    else:
+        inputs = [GRADIENT_SLOTS[name] for name in pir.operands if name not in pir.attrs] + attributes
+        outputs = [GRADIENT_SLOTS[name] for name in pir.results]
+    optional = {"mutable": {name: forward["mutable"][name] for name in attributes}, "renamed": renamed}
+    entry = {"type": forward["type"] + ending, "inputs": inputs, "outputs": outputs}
+    return entry | {key: value for key, value in optional.items() if value}
+
+
 def first_era(name: str, newest: Table) -> int | None:
     """Return the major release that brought a protobuf operator, if that was after Fluid."""
     if name in FLUID_1:
@@ -142,7 +176,7 @@ def generate() -> tuple[Table, Table, dict[str, list[str]]]:
     unmatched = {
         each.base: sorted(set(each.unmatched)) for each in translations if each.unmatched and each.type in FLUID
     }
-    return signatures, defaults_table(translations), unmatched
+    return signatures | gradient_signatures(signatures), defaults_table(translations), unmatched
 
 
 def main() -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 import re
 from dataclasses import dataclass
+from functools import cache
 from pathlib import Path
 from typing import Any
 
@@ -28,9 +29,14 @@ class PirOperator:
 
 
 def read_headers() -> dict[str, PirOperator]:
+    """Those of the forward operators."""
+    return {name: read_class(body) for name, body in classes().items() if not NOT_FORWARD.search(name)}
+
+
+@cache
+def classes() -> dict[str, str]:
     source = "".join((HEADERS / name).read_text() for name in ("pd_op.h", "manual_op.h"))
-    source = re.sub(r"//.*", "", source)
-    return {name: read_class(body) for name, body in CLASS.findall(source) if not NOT_FORWARD.search(name)}
+    return dict(CLASS.findall(re.sub(r"//.*", "", source)))
 
 
 def read_class(body: str) -> PirOperator:

@@ -156,3 +156,23 @@ _NOT_FUSED: dict[str, Any] = {
     f"fused_{step}_{slot}": [] for step in ("reshape", "transpose") for slot in ("X", "Y", "Out")
 }
 RETIRED_DEFAULTS: dict[str, dict[str, Any]] = {"matmul": _NOT_FUSED, "matmul_v2": _NOT_FUSED}
+
+# The operators whose gradients have signatures, by the highest order that Paddle can save.
+GRADIENTS = {
+    1: """concat cosh elementwise_pow exp expand flatten gelu mean reciprocal selu silu sinh slice squeeze stack
+        sum swish transpose unsqueeze""",
+    2: "abs divide elu leaky_relu log relu reshape rsqrt softplus sqrt square subtract",
+    3: "add cos matmul multiply pow sigmoid sin tanh",
+}
+# PIR's names for the slots of first and second gradients.
+GRADIENT_SLOTS = {
+    **{"x": "X", "y": "Y", "input": "Input", "out": "Out"},
+    **{"x_grad": "X@GRAD", "y_grad": "Y@GRAD", "input_grad": "Input@GRAD", "out_grad": "Out@GRAD"},
+    **{"grad_out": "DOut", "grad_x": "DX", "grad_x_grad": "DDX", "grad_y_grad": "DDY", "grad_out_grad": "DDOut"},
+}
+# Third gradients share no such names, but do share the order of their slots. By the number of operands:
+THIRD_GRADIENT_SLOTS = {
+    3: "DDX DDY D_DDOut -> D_DDX D_DDY",
+    5: "{kept} DOut DDX D_DX D_DDOut -> {kept}@GRAD D_DOut D_DDX",
+    8: "X Y DOut DDX DDY D_DX D_DY D_DDOut -> X@GRAD Y@GRAD D_DOut D_DDX D_DDY",
+}

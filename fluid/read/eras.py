@@ -16,6 +16,8 @@ from fluid.releases import RANK_0, dotted
 
 PIR_RELEASES: dict[int, Release] = {1: (3, 0, 0), 2: (3, 1, 0), 3: (3, 2, 0), 4: (3, 3, 0)}
 
+GRADIENT = re.compile("(_double|_triple)?_grad$")  # how the names of such operators end
+
 LAST_FLUID: Release = (1, 8, 0)
 NEWEST = max(PIR_RELEASES.values())
 
@@ -67,8 +69,8 @@ def _table() -> dict[str, dict[str, Any]]:
 
 @lru_cache(maxsize=4096)
 def defaults_of(operator_type: str, release: Release) -> dict[str, Any]:
-    """Return the values that Paddle gives to the attributes that a file leaves out."""
-    entry = _table().get(operator_type, {})
+    """Return the values that Paddle gives to the attributes that a file leaves out. A gradient has its operator's."""
+    entry = _table().get(GRADIENT.sub("", operator_type), {})
     return {**entry.get("all", {}), **entry.get(f"{min(release[0], 3)}.x", {})}
 
 

@@ -11,11 +11,11 @@ import numpy as np
 from fluid.program import Operator, origin_of
 from fluid_onnx.errors import FluidOnnxError, InternalError, ModelError, OpsetError, PluginError, UnsupportedError
 from fluid_onnx.graph.values import Value
-from fluid_onnx.makers.control.cases import convert_by_cases, has_open_input
+from fluid_onnx.makers.control.cases import convert_by_axis, convert_by_cases, has_open_input
 from fluid_onnx.ops import Maker, node_maker, table
 from fluid_onnx.scope import Scope
 from fluid_onnx.translate.inherited_offsets import inherited_lod
-from fluid_onnx.variables.attempts import StartAgainError
+from fluid_onnx.variables.attempts import OpenAxisError, StartAgainError
 from fluid_onnx.variables.bfloat16 import as_declared
 from fluid_onnx.variables.bindings import Binding, Composite, Missing, Ragged
 from fluid_onnx.variables.needs import Need, Tensors
@@ -48,7 +48,11 @@ def _convert(operator: Operator, scope: Scope) -> None:
     entry = table()[operator.type]
     scope.require_opset(entry.opset, "")
     _check_needs(operator, scope, entry.needs)
-    results = _call(entry.maker, operator, scope)
+    try:
+        results = _call(entry.maker, operator, scope)
+    except OpenAxisError as error:
+        convert_by_axis(operator, scope, error.axis, error.rank)
+        return
     _check_nothing_dropped(operator, scope, entry.ignores)
     _bind(operator, scope, results)
 

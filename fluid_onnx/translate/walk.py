@@ -118,7 +118,8 @@ def _build(scope: Scope, cut: Cut, shapes: Shapes) -> Model:
     for operator in all_operators(cut):
         scope.names_read.update(operator.input_names())
         scope.names_read.update(name for block in operator.blocks for name in block.results)
-    scope.names_read.update(port.variable for port in cut.outputs.values())
+    scope.exported = {name: port.variable for name, port in cut.outputs.items()}
+    scope.names_read.update(scope.exported.values())
     _add_inputs(model, scope, cut, shapes)
     with Progress("Converting", len(cut.operators)) as progress, np.errstate(all="ignore"):
         for operator in cut.operators:

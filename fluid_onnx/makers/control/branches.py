@@ -27,6 +27,7 @@ from fluid_onnx.makers.control.forms import (
 )
 from fluid_onnx.makers.control.pages import Pages, fits_pages
 from fluid_onnx.makers.control.storage import Store
+from fluid_onnx.makers.math.complex_numbers import Complex
 from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Binding, Composite, Missing
 
@@ -62,6 +63,8 @@ class Fork:
             return UNSET if then is None else then
         if isinstance(then, TensorArray) or isinstance(otherwise, TensorArray):
             return self._merge_arrays(*(each if isinstance(each, TensorArray) else EMPTY for each in (then, otherwise)))
+        if _are_complex(then, otherwise):
+            return self._merge_complex(then, otherwise)
         if not (isinstance(then, AnyTensor | None) and isinstance(otherwise, AnyTensor | None)):
             other = Missing("it reads a variable that a branch sets to something other than a tensor")
             return next((each for each in (then, otherwise) if isinstance(each, Missing)), other)
@@ -73,6 +76,10 @@ class Fork:
         forms = by_kind([*forms_of(then), *forms_of(otherwise)])
         values = self._results(then, otherwise, lambda tensor: spread(self.scope, tensor, forms))
         return gathered(self.scope, iter(values), forms)
+
+    def _merge_complex(self, then: Binding | None, otherwise: Binding | None) -> Complex:
+        sides = [(z.real, z.imag) if isinstance(z, Complex) else (None, None) for z in (then, otherwise)]
+        return Complex.of_parts(*map(self._merge_tensors, *sides))
 
     def _merge_arrays(self, then: TensorArray, otherwise: TensorArray) -> TensorArray:
         kinds = [[Form.of(item).kind for item in array.items or ()] for array in (then, otherwise)]
@@ -142,6 +149,12 @@ class OneSided(Composite):
         scope.variables.update((name, binding) for name, binding in found.items() if binding is not None)
         composite = next((each for each in found.values() if isinstance(each, Composite)), None)
         return composite.convert(maker, operator, scope) if composite else maker(operator, scope)
+
+
+def _are_complex(*bindings: Binding | None) -> bool:
+    """Those of them that are set."""
+    kinds = {isinstance(binding, Complex) for binding in bindings if not is_unset(binding)}
+    return kinds == {True}
 
 
 def settled(binding: Binding | None) -> Binding | None:

@@ -17,6 +17,7 @@ from fluid_onnx.makers.control.forms import AnyTensor, Form, as_item, by_kind, f
 from fluid_onnx.makers.control.indices import difference
 from fluid_onnx.makers.control.pages import Pages, SizeSources, fits_pages
 from fluid_onnx.makers.control.storage import SEQUENCE_OPSET, Element, Recording, Store, Stretch, columns_of, sizes_of
+from fluid_onnx.makers.math.complex_numbers import Complex
 from fluid_onnx.ops import Scope, UnsupportedError, Value
 from fluid_onnx.variables.attempts import StartAgainError
 from fluid_onnx.variables.bindings import Binding, Ragged
@@ -47,6 +48,8 @@ class Carrier:
             return self
         if isinstance(after, TensorArray):
             return Listed(self.before if isinstance(self.before, TensorArray) else EMPTY, after.form(scope))
+        if isinstance(after, Complex):
+            return Paired.of(self.before, after)
         if not isinstance(after, AnyTensor):
             raise UnsupportedError("a loop changes a variable that is neither a tensor nor a tensor array")
         before = self.before if isinstance(self.before, AnyTensor) and not is_unset(self.before) else None
@@ -77,6 +80,8 @@ class Plain(Carrier):
     def revised(self, scope: Scope, entered: Binding | None, after: Binding | None) -> Carrier:
         if isinstance(after, TensorArray):
             return Listed(EMPTY, after.form(scope))
+        if isinstance(after, Complex):
+            return Paired.of(self.before, after)
         if not isinstance(after, AnyTensor) or is_unset(after):
             return self
         forms = by_kind([*self.forms, *forms_of(after)])
@@ -103,6 +108,43 @@ class Plain(Carrier):
 
 def _ranks(forms: Sequence[Form]) -> list[list[int]]:
     return [[len(shape) for shape in form.shapes] for form in forms]
+
+
+@dataclass(eq=False)
+class Paired(Carrier):
+    """A complex tensor, as its two parts."""
+
+    parts: list[Carrier]
+
+    @classmethod
+    def of(cls, before: Binding | None, after: Complex) -> Paired:
+        starts = [None, None] if is_unset(before) else _parts(before)
+        pairs = zip(starts, _parts(after), strict=True)
+        return cls(before, [Plain(start, by_kind([*forms_of(start), *forms_of(end)])) for start, end in pairs])
+
+    def start(self, scope: Scope) -> Sequence[Value]:
+        return [value for part in self.parts for value in part.start(scope)]
+
+    def enter(self, scope: Scope, index: Value, state: Iterator[Value]) -> Binding:
+        return Complex.of_parts(*(part.enter(scope, index, state) for part in self.parts))
+
+    def revised(self, scope: Scope, entered: Binding | None, after: Binding | None) -> Carrier:
+        ends = zip(self.parts, _parts(after), strict=True)
+        parts = [part.revised(scope, None, end) for part, end in ends]
+        return self if parts == self.parts else Paired(self.before, parts)
+
+    def resumed(self, scope: Scope, before: Binding | None) -> Carrier:
+        starts = [None, None] if is_unset(before) else _parts(before)
+        return Paired(before, [part.resumed(scope, start) for part, start in zip(self.parts, starts, strict=True)])
+
+    def leave(self, scope: Scope, after: Binding | None, state: list[Value]) -> Step:
+        return Step(_parts(after))
+
+
+def _parts(binding: Binding | None) -> Sequence[Value]:
+    if not isinstance(binding, Complex):
+        raise UnsupportedError("a loop variable changes between a complex tensor and something else")
+    return binding.real, binding.imag
 
 
 @dataclass(eq=False)

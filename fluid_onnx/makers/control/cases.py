@@ -1,4 +1,4 @@
-"""Converts an operator that reads a tensor whose rank or type only the run decides.
+"""Converts an operator that reads a tensor whose rank or type only the run decides, or takes such an axis.
 
 Each case is tried. Those that the operator cannot take are the ones on which Paddle stops, and are left out. If
 several remain, and the maker cannot do without knowing which, an If chooses among them.
@@ -24,6 +24,7 @@ from fluid_onnx.variables.ranks import Causes, either, jointly
 
 HIGHEST_RANK = 9  # Paddle's own limit
 MOST_CASES = 24  # each is an If inside the last, and protobuf reads no more than 33 of those
+MOST_AXIS_CASES = 128  # such as three axes out of five
 ONE_RANK_FOR_ALL = frozenset({"concat", "stack", "sum"})
 COPIES = frozenset({"assign", "share_data"})
 
@@ -56,6 +57,25 @@ class _Case:
         return run_block(scope, Block([operator]), given, operator.output_names())
 
 
+@dataclass(frozen=True, kw_only=True)
+class _AxisCase(_Case):
+    """That a number in a tensor names this axis, counting from either end."""
+
+    number: Value
+    axis: int
+    rank: int
+
+    def holds(self, scope: Scope) -> Value:
+        return scope.Equal(scope.scalar(self.number) % self.rank, self.axis)
+
+    def run(self, operator: Operator, scope: Scope) -> list[Binding | None]:
+        scope.assumed_axes[self.number] = self.axis
+        try:
+            return super().run(operator, scope)
+        finally:
+            del scope.assumed_axes[self.number]
+
+
 def has_open_input(operator: Operator, scope: Scope) -> bool:
     """A block's own operators see to what they read."""
     if operator.blocks or operator.type == "select_input":
@@ -86,6 +106,17 @@ def convert_by_cases(operator: Operator, scope: Scope, convert: Callable[[Operat
     scope.ranks.narrow(either(case.causes for case in cases), scope.graph)
     if not (may_be_rank_free and len(cases) > 1 and _converts_as_it_is(operator, scope, convert)):
         rebind(operator, scope, names, _choose(operator, scope, cases))
+    for place, name in enumerate(names):
+        _note_shapes(scope, scope.variables.get(name), [(case, results[place]) for case, results in outcomes])
+
+
+def convert_by_axis(operator: Operator, scope: Scope, number: Value, rank: int) -> None:
+    rank, names = max(rank, 1), operator.output_names()
+    if rank ** (len(scope.assumed_axes) + 1) > MOST_AXIS_CASES:
+        raise UnsupportedError("too many of its axes are computed at run time")
+    cases: list[_Case] = [_AxisCase(number=number, axis=axis, rank=rank) for axis in range(rank)]
+    outcomes = _try_each(operator, scope, cases)
+    rebind(operator, scope, names, _choose(operator, scope, [case for case, _ in outcomes]))
     for place, name in enumerate(names):
         _note_shapes(scope, scope.variables.get(name), [(case, results[place]) for case, results in outcomes])
 

@@ -16,7 +16,7 @@ from fluid_onnx.makers.math.elementwise import angle_of, integer_power
 from fluid_onnx.makers.math.reductions import nansum_op
 from fluid_onnx.makers.tensor.repeating import broadcast_sizes
 from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, register
-from fluid_onnx.variables.bindings import Composite
+from fluid_onnx.variables.bindings import Binding, Composite
 from fluid_onnx.variables.needs import FLOATS
 
 
@@ -32,6 +32,17 @@ class Complex(Composite):
         scope = x.builder
         assert isinstance(scope, Scope)
         return Complex(x, scope.full(scope.dims(x), 0, x.dtype))
+
+    @staticmethod
+    def of_parts(real: Binding | None, imag: Binding | None) -> Complex:
+        """Of parts that have come through a loop or a branch."""
+        if not (isinstance(real, Value) and isinstance(imag, Value)):
+            raise UnsupportedError("the type of a complex tensor depends on the branch taken or the passes made")
+        if real.shape is None:
+            raise UnsupportedError("the rank of a complex tensor depends on the branch taken or the passes made")
+        scope = real.builder
+        assert isinstance(scope, Scope)
+        return Complex(real, scope.assume(imag, real.dims))
 
     @property
     def scope(self) -> Scope:

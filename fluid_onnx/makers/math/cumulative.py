@@ -18,10 +18,10 @@ Combine = Callable[[Value, Value], Value]
 
 def _line(operator: Operator, scope: Scope, axis_name: str = "axis") -> tuple[Value, int]:
     """The input, with an axis to run along even if it is flattened or of rank 0, and that axis."""
-    x, axis = scope.input(operator, "x" if "x" in operator.inputs else "X"), scope.fixed_axis(operator, axis_name)
+    x, axis = scope.input(operator, "x" if "x" in operator.inputs else "X"), scope.size(operator, axis_name)
     if operator.attr("flatten", False) or x.rank == 0:
         return scope.reshape(x, [-1]), 0
-    return x, normal_axis(axis, x.rank)
+    return x, normal_axis(scope.axis(axis, x.rank), x.rank)
 
 
 def _shaped(operator: Operator, scope: Scope, result: Value) -> Value:

@@ -83,11 +83,8 @@ def lu_solve_op(operator: Operator, scope: Scope) -> Value:
     return scope.MatMul(permutation, substitute(scope, factors, b, upper=True, has_unit_diagonal=True))
 
 
-@register("qr", needs={"X": MATRICES})
-def qr_op(operator: Operator, scope: Scope) -> dict[str, Value]:
-    x, mode = scope.input(operator, "X"), operator.attr("mode")
-    if mode not in ("reduced", "complete", "r"):
-        raise UnsupportedError(f"the mode '{mode}' is unknown")
+def householder_factors(scope: Scope, x: Value) -> list[Value]:
+    """R, with rounding errors below its diagonal, and the transpose of the square Q."""
     *batch, height, width = scope.dims(x)
     count, rows = scope.minimum(height, width), row_numbers(scope, x)
 
@@ -104,7 +101,15 @@ def qr_op(operator: Operator, scope: Scope) -> dict[str, Value]:
         return [each - weighted * scope.reduce("ReduceSum", normal * each, [-2], True) for each in state]
 
     start = [x, scope.expand(identity(scope, height, height, x.dtype), [*batch, 1, 1])]
-    factors = repeat(scope, count, reflect, start, written_out=WRITTEN_OUT)
+    return repeat(scope, count, reflect, start, written_out=WRITTEN_OUT)
+
+
+@register("qr", needs={"X": MATRICES})
+def qr_op(operator: Operator, scope: Scope) -> dict[str, Value]:
+    x, mode = scope.input(operator, "X"), operator.attr("mode")
+    if mode not in ("reduced", "complete", "r"):
+        raise UnsupportedError(f"the mode '{mode}' is unknown")
+    count, factors = scope.minimum(scope.dim(x, -2), scope.dim(x, -1)), householder_factors(scope, x)
     r, inverse_q = factors if mode == "complete" else (scope.slice(each, [-2], [0], [count]) for each in factors)
     results = {"R": scope.triangle(r, 0, upper=True)}
     return results if mode == "r" else {**results, "Q": transposed(scope, inverse_q)}

@@ -1,12 +1,9 @@
-"""Inverses, determinants, factors and spectra. They take a step or more for each row, so they suit small matrices."""
+"""Inverses, determinants and solutions. They take a step or more for each row, so they suit small matrices."""
 
 from __future__ import annotations
 
 import math
 
-import numpy as np
-
-from fluid_onnx.graph.element_types import FLOAT64, INT32, INT64
 from fluid_onnx.graph.opsets import TO_END
 from fluid_onnx.graph.values import Dim, Shape
 from fluid_onnx.makers.common import as_scalar_of_release
@@ -15,12 +12,10 @@ from fluid_onnx.makers.math.elementwise import integer_power
 from fluid_onnx.makers.math.logic import all_of
 from fluid_onnx.makers.tensor.diagonals import identity
 from fluid_onnx.makers.tensor.repeating import broadcast_sizes
-from fluid_onnx.makers.tensor.sorting import top
 from fluid_onnx.ops import Offsets, Operator, Scope, Size, Value, register
-from fluid_onnx.variables.needs import HAS_AXES, MATRICES, Elements, Tensors
+from fluid_onnx.variables.needs import HAS_AXES, MATRICES
 
 WRITTEN_OUT = 4  # rows; a larger matrix gets a Loop
-JACOBI_SWEEPS = 16
 
 
 def line_of(scope: Scope, x: Value, place: Size, axis: int) -> Value:
@@ -185,72 +180,3 @@ def matrix_power_op(operator: Operator, scope: Scope) -> Value:
         return scope.expand(identity_like(scope, x), scope.dims(x))
     base = x if exponent > 0 else _solve(scope, x, identity_like(scope, x))
     return integer_power(base, abs(exponent), scope.MatMul)
-
-
-def _singular_values(scope: Scope, x: Value) -> Value:
-    """Of float64 matrices, largest first: the lengths of the columns, once Jacobi's rotations make them orthogonal."""
-    *_, height, width = scope.dims(x)
-    half = (width + 1) // 2
-    x = scope.pad(x, [0] * x.rank, [0] * (x.rank - 1) + [half * 2 - width])
-    # Column i meets column -1 - i. Then all but the first move on one place, as in a round-robin tournament.
-    places = scope.range(0, half * 2)
-    next_round = scope.Where(places < 1, 0, places % (half * 2 - 1) + 1)
-
-    def inner(a: Value, b: Value) -> Value:
-        return scope.reduce("ReduceSum", a * b, [-2], True)
-
-    def rotate(_: Size, state: list[Value]) -> list[Value]:
-        columns, partners = state[0], scope.flip(state[0], [-1])
-        overlap, gap = inner(columns, partners) * 2, inner(columns, columns) - inner(partners, partners)
-        side = scope.Where(scope.Equal(gap, 0), scope.cast(places < half, x.dtype) * 2 - 1, scope.Sign(gap))
-        tangent = side * overlap / scope.Max(scope.Abs(gap) + scope.Sqrt(gap * gap + overlap * overlap), 1e-150)
-        return [scope.Gather((columns + partners * tangent) / scope.Sqrt(tangent * tangent + 1), next_round, axis=-1)]
-
-    (x,) = repeat(scope, (half * 2 - 1) * JACOBI_SWEEPS, rotate, [x], written_out=0)
-    lengths = scope.Sqrt(scope.reduce("ReduceSum", x * x, [-2]))
-    return top(scope, lengths, -1, scope.minimum(height, width), largest=True)[0]
-
-
-@register(
-    "svd",
-    "svdvals",
-    ignores={"full_matrices"},
-    limits="gives no singular vectors, whose signs are arbitrary",
-    needs={"X": MATRICES},
-)
-def svd_op(operator: Operator, scope: Scope) -> dict[str, Value]:
-    x = scope.input(operator, "X")
-    return {"S": scope.cast(_singular_values(scope, scope.cast(x, FLOAT64)), x.dtype)}
-
-
-def _eigenvalues(scope: Scope, x: Value, *, upper: bool) -> Value:
-    """Of the symmetric float64 matrices that have this triangle, smallest first."""
-    beside = scope.triangle(x, 1 if upper else -1, upper=upper)
-    symmetric = scope.triangle(x, 0, upper=upper) + transposed(scope, beside)
-    # Shifted so that none is negative, the eigenvalues are the singular values.
-    shift = scope.Sqrt(scope.reduce("ReduceSum", symmetric * symmetric, [-2, -1], True))
-    shifted = _singular_values(scope, symmetric + identity_like(scope, x) * shift)
-    return scope.flip(shifted, [-1]) - scope.squeeze(shift, [-1])
-
-
-@register("eigvalsh", "eigh", limits="gives no eigenvectors, whose signs are arbitrary", needs={"X": MATRICES})
-def eigvalsh_op(operator: Operator, scope: Scope) -> dict[str, Value]:
-    x, upper = scope.input(operator, "X"), operator.attr("UPLO") == "U"
-    return {"Eigenvalues": scope.cast(_eigenvalues(scope, scope.cast(x, FLOAT64), upper=upper), x.dtype)}
-
-
-@register("matrix_rank", needs={"X": Tensors(least_rank=2, holds=Elements.FLOATS)})
-def matrix_rank_op(operator: Operator, scope: Scope) -> Value:
-    x = scope.input(operator, "X")
-    wide = scope.cast(x, FLOAT64)
-    is_symmetric = operator.attr("hermitian")
-    sizes = scope.Abs(_eigenvalues(scope, wide, upper=False)) if is_symmetric else _singular_values(scope, wide)
-    given, fixed = scope.optional(operator, "TolTensor"), operator.attr("tol", 0)
-    if operator.attr("use_default_tol"):
-        longer = scope.scalar(scope.maximum(scope.dim(x, -2), scope.dim(x, -1)), FLOAT64)
-        least = scope.reduce("ReduceMax", sizes, [-1], True) * longer * float(np.finfo(x.dtype).eps)
-    else:
-        least = scope.unsqueeze(scope.cast(fixed if given is None else given, FLOAT64), [-1])
-    rank = scope.reduce("ReduceSum", scope.cast(sizes > scope.maximum(least, 0), INT64), [-1])
-    dtype = INT32 if scope.declared(operator, "Out").dtype == INT32 else INT64  # releases differ
-    return as_scalar_of_release(operator, scope, scope.cast(rank, dtype))

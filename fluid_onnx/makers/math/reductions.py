@@ -21,10 +21,10 @@ Reduction = Callable[[Scope, Value, list[int], bool], Value]
 
 def axes_of(operator: Operator, scope: Scope, x: Value, name: str = "dim") -> list[int]:
     """The axes to reduce, in order. None named means all."""
-    axes = scope.fixed_list(operator, name, "AxisTensor", "AxisTensorList")
+    axes = scope.size_list(operator, name, "AxisTensor", "AxisTensorList")
     if operator.attr("reduce_all", False) or not axes or x.rank == 0:
         return list(range(x.rank))
-    return sorted({normal_axis(axis, x.rank) for axis in axes})
+    return sorted({normal_axis(scope.axis(axis, x.rank), x.rank) for axis in axes})
 
 
 def _node(op_type: str) -> Reduction:
@@ -178,14 +178,21 @@ def var_op(operator: Operator, scope: Scope) -> Value:
 @register("reduce_as")
 def reduce_as_op(operator: Operator, scope: Scope) -> Value:
     x, like = scope.inputs(operator, "X", "Target")
-    Tensors(least_rank=like.rank).check("X", x)
     if x.dtype in (BOOL, INT32) and x.dims != like.dims:  # as in any sum; with nothing to add, Paddle copies
         fixed = [(old, new) for old, new in zip(x.dims, like.dims, strict=False) if {type(old), type(new)} == {int}]
         if x.rank == like.rank and all(old == new for old, new in fixed):
             raise UnsupportedError("the type of its result depends on dynamic sizes. Fix them with --input_shape")
         x = scope.cast(x, INT64)
-    x = total(scope, x, list(range(x.rank - like.rank)))
-    x = total(scope, x, [axis for axis, dim in enumerate(like.dims) if dim == 1], True)
+    return summed_to(scope, x, like)
+
+
+def summed_to(scope: Scope, x: Value, like: Value) -> Value:
+    """Add up the axes along which `like` would be broadcast to the shape of `x`."""
+    Tensors(least_rank=like.rank).check("X", x)
+    if x.rank > like.rank:
+        x = total(scope, x, list(range(x.rank - like.rank)))
+    if ones := [axis for axis, dim in enumerate(like.dims) if dim == 1 != x.dims[axis]]:
+        x = total(scope, x, ones, True)
     for axis, dim in enumerate(like.dims):
         if isinstance(dim, str) and dim != x.dims[axis]:
             # The run decides whether this axis is summed. Put the sum in front, and take it or the rest.
@@ -263,12 +270,12 @@ def _place_of(scope: Scope, extreme: str, x: Value, axis: int, keep: bool) -> Va
 
 def _place_of_extreme(extreme: str) -> Maker:
     def maker(operator: Operator, scope: Scope) -> Value:
-        x, axis, keep = scope.input(operator, "X"), scope.fixed_axis(operator, "axis"), operator.attr("keepdims")
+        x, axis, keep = scope.input(operator, "X"), scope.size(operator, "axis"), operator.attr("keepdims")
         if operator.attr("flatten") or x.rank <= 1:
             place = _place_of(scope, extreme, scope.reshape(x, [-1]), 0, False)
             place = scope.reshape(place, [1] * len(scope.declared(operator, "Out").shape or ()))  # releases differ
         else:
-            place = _place_of(scope, extreme, x, normal_axis(axis, x.rank), keep)
+            place = _place_of(scope, extreme, x, normal_axis(scope.axis(axis, x.rank), x.rank), keep)
         return scope.cast(place, scope.dtype(operator, unset=INT64))
 
     return maker

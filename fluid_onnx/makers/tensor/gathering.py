@@ -24,7 +24,8 @@ def true_places(scope: Scope, x: Value) -> Value:
 def gather_op(operator: Operator, scope: Scope) -> Value:
     x, index = scope.inputs(operator, "X", "Index")
     index = scope.squeeze(index, [1]) if index.rank == 2 else index
-    return scope.Gather(x, as_index(scope, index), axis=normal_axis(scope.fixed_axis(operator, "axis", "Axis"), x.rank))
+    axis = scope.axis(scope.size(operator, "axis", "Axis"), x.rank)
+    return scope.Gather(x, as_index(scope, index), axis=normal_axis(axis, x.rank))
 
 
 @register("index_select", offsets=Offsets.ALWAYS)

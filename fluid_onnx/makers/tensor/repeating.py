@@ -84,8 +84,8 @@ def meshgrid_op(operator: Operator, scope: Scope) -> list[Value]:
 @register("flip", "reverse", offsets={"reverse": Offsets.NEVER})
 def flip_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
-    axes = scope.fixed_list(operator, "dims" if "dims" in operator.attrs else "axis")
-    return scope.flip(x, sorted({normal_axis(axis, x.rank) for axis in axes})) if x.rank else x
+    axes = scope.size_list(operator, "dims" if "dims" in operator.attrs else "axis")
+    return scope.flip(x, sorted({normal_axis(scope.axis(axis, x.rank), x.rank) for axis in axes})) if x.rank else x
 
 
 @register("roll")

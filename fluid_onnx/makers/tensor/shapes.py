@@ -47,12 +47,12 @@ def flatten_contiguous_range_op(operator: Operator, scope: Scope) -> Value:
 @register("squeeze2", "squeeze")
 def squeeze2_op(operator: Operator, scope: Scope) -> Value:
     """Paddle drops those of the named axes that turn out to be 1. Naming none means all."""
-    x, axes = scope.input(operator, "X"), scope.fixed_list(operator, "axes")
+    x, axes = scope.input(operator, "X"), scope.size_list(operator, "axes")
     if x.shape is None and not axes:
         return scope.Squeeze(x)
     if x.rank == 0:
         return x
-    named = sorted({normal_axis(axis, x.rank) for axis in axes or range(x.rank)})
+    named = sorted({normal_axis(scope.axis(axis, x.rank), x.rank) for axis in axes or range(x.rank)})
     ones = [axis for axis in named if x.dims[axis] == 1]
     dynamic = [axis for axis in named if isinstance(x.dims[axis], str)]
     if dynamic and axes and not scope.follows(releases.SQUEEZE_SKIPS):
@@ -100,14 +100,16 @@ def _squeeze_at_run_time(scope: Scope, x: Value, named: list[int], shapes: list[
 def unsqueeze2_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "X")
     is_new = [False] * x.rank
-    for axis in scope.fixed_list(operator, "axes", "AxesTensorList", "AxesTensor"):  # each counts those before it
-        is_new.insert(normal_axis(axis, len(is_new) + 1), True)
+    for axis in scope.size_list(operator, "axes", "AxesTensorList", "AxesTensor"):  # each counts those before it
+        rank = len(is_new) + 1
+        is_new.insert(normal_axis(scope.axis(axis, rank), rank), True)
     return scope.unsqueeze(x, [axis for axis, new in enumerate(is_new) if new])
 
 
 @register("concat", offsets=Offsets.ALWAYS)
 def concat_op(operator: Operator, scope: Scope) -> Value:
-    return scope.concat(scope.some_inputs(operator, "X"), scope.fixed_axis(operator, "axis", "AxisTensor"))
+    parts = scope.some_inputs(operator, "X")
+    return scope.concat(parts, scope.axis(scope.size(operator, "axis", "AxisTensor"), parts[0].rank))
 
 
 @register("stack", offsets=Offsets.ALWAYS)
@@ -117,7 +119,8 @@ def stack_op(operator: Operator, scope: Scope) -> Value:
 
 @register("split")
 def split_op(operator: Operator, scope: Scope) -> list[Value]:
-    x, axis = scope.input(operator, "X"), scope.fixed_axis(operator, "axis", "AxisTensor")
+    x = scope.input(operator, "X")
+    axis = scope.axis(scope.size(operator, "axis", "AxisTensor"), x.rank)
     sections, count = scope.size_list(operator, "sections", "SectionsTensorList"), operator.attr("num")
     whole: Size = scope.dim(x, axis)
     if count > 0 and "SectionsTensorList" not in operator.inputs:

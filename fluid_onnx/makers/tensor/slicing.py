@@ -23,7 +23,7 @@ class Span(NamedTuple):
     step: Size
 
 
-def _spans(operator: Operator, scope: Scope, x: Value, steps_name: str | None = None) -> list[Span]:
+def spans_of(operator: Operator, scope: Scope, x: Value, steps_name: str | None = None) -> list[Span]:
     def bounds(name: str) -> list[Size]:
         return scope.size_list(operator, name, f"{name.title()}Tensor", f"{name.title()}TensorList")
 
@@ -66,7 +66,7 @@ def _take(scope: Scope, x: Value, spans: list[Span]) -> Value:
 @register("slice", "strided_slice", ignores={"infer_flags"}, offsets={"strided_slice": Offsets.ALWAYS})
 def slice_op(operator: Operator, scope: Scope) -> Value:
     x = scope.input(operator, "Input")
-    spans = _spans(operator, scope, x, "strides" if operator.type == "strided_slice" else None)
+    spans = spans_of(operator, scope, x, "strides" if operator.type == "strided_slice" else None)
     dropped = {normal_axis(axis, x.rank) for axis in operator.attr("decrease_axis")}
     starts = {span.axis: span.start for span in spans}
     x = _take(scope, x, [span for span in spans if span.axis not in dropped])
@@ -97,10 +97,10 @@ def _put(scope: Scope, x: Value, span: Span, part: Value) -> Value:
     return scope.assume(scope.concat(parts, axis), sizes) if len(parts) > 1 else part
 
 
-def _assign(scope: Scope, x: Value, spans: list[Span], value: Value) -> Value:
+def assigned(scope: Scope, x: Value, spans: list[Span], value: Value) -> Value:
     if not spans:
         return scope.expand(value, scope.dims(x))
-    return _put(scope, x, spans[0], _assign(scope, _take(scope, x, spans[:1]), spans[1:], value))
+    return _put(scope, x, spans[0], assigned(scope, _take(scope, x, spans[:1]), spans[1:], value))
 
 
 @register("set_value", ignores={"dtype"}, offsets=Offsets.NEVER)
@@ -117,7 +117,7 @@ def set_value_op(operator: Operator, scope: Scope) -> Value:
     if value.rank:
         value = scope.reshape(value, [sizes.get(axis, 1) for axis in range(x.rank)])
 
-    return _assign(scope, x, _spans(operator, scope, x, "steps"), value)
+    return assigned(scope, x, spans_of(operator, scope, x, "steps"), value)
 
 
 @register("crop_tensor", "crop")

@@ -117,9 +117,73 @@ def spectral_norms(x):
     return linalg.svdvals(x), linalg.norm(x, 2, axis=[1, 2]), linalg.norm(x, "nuc", axis=[1, 2])
 
 
-@case(x=floats(3, 3), refused="the output 'U'")
+@case(x=floats(3, 3), refused="depends on the signs")
 def singular_vectors(x):
     return linalg.svd(x)[0] * 2
+
+
+@case(x=floats(3, 3), refused="depends on the signs")
+def signs_that_no_longer_cancel(x):
+    left, _, right = linalg.svd(x)
+    return left.exp() @ right
+
+
+@case(x=floats(2, (5, 9), 3), y=floats(2, (5, 9), 3), only="3")
+def nearest_rotation(x, y):
+    left, _, right = linalg.svd(paddle.matmul(x, y, True))
+    turn = paddle.sign(linalg.det(left) * linalg.det(right)).reshape([2, 1, 1])
+    return paddle.concat([left[:, :, :2], left[:, :, 2:] * turn], 2) @ right
+
+
+@case(x=floats(3, 3), refused="depends on the signs")
+def projection_on_eigenvectors(x):
+    return x @ linalg.eigh(x)[1]
+
+
+@case(x=floats((2, 1, 3), (5, 3, 1), (3, 4, 2)), square=floats(2, (4, 5, 1), (4, 5, 1)))
+def vectors_whose_signs_cancel(x, square):
+    left, _, right = linalg.svd(x)
+    values, vectors = linalg.eigh(square)
+    settled = left * paddle.sign(left[:, :1])
+    return left @ right, settled, right.abs(), paddle.matmul(vectors * values.exp().unsqueeze(1), vectors, False, True)
+
+
+RANK_TWO = [[1.0, 2.0, 3.0], [2.0, 4.0, 6.0], [0.0, 1.0, 0.0], [1.0, 3.0, 3.0]]
+
+
+@case(x=given([RANK_TWO, [[0.0] * 3] * 4]))
+def all_vectors_of_singular_matrices(x):
+    left, values, right = linalg.svd(x, full_matrices=True)
+    return (
+        paddle.matmul(left, left, True),
+        paddle.matmul(right, right, True),
+        (left[:, :, :3] * values[:, None]) @ right,
+    )
+
+
+@case(x=floats((2, 1), 5, 3), flat=given(RANK_TWO))
+def pseudo_inverses(x, flat):
+    square = paddle.matmul(x, x, True) + paddle.eye(3)
+    return linalg.pinv(x), linalg.pinv(flat.T, 1e-5), linalg.pinv(square, hermitian=True)
+
+
+@case(x=floats(2, (6, 2), 3), y=floats(2, (6, 2), (2, 1)))
+def least_squares(x, y):
+    return linalg.lstsq(x, y, driver="gels")[:2], linalg.lstsq(x, y)[:3], linalg.lstsq(x[0], y[0], driver="gelsd")
+
+
+@case(x=given(RANK_TWO), y=floats(4, (2, 1)))
+def least_squares_without_full_rank(x, y):
+    return linalg.lstsq(x, y, 1e-5, "gelss"), linalg.lstsq(x, y, 0.5, "gelsd")
+
+
+@case(x=given([RANK_TWO, RANK_TWO]), bound=given([0.0, 2.0]), only="3")
+def ranks_within_two_tolerances(x, bound):
+    return (
+        linalg.matrix_rank(x, atol=bound),
+        linalg.matrix_rank(x, rtol=0.5),
+        linalg.matrix_rank(x, atol=bound, rtol=0.01),
+    )
 
 
 @case(x=floats((3, 2, 2), (3, 3, 4), 3), y=floats((3, 2, 2), (3, 3, 4), 3))

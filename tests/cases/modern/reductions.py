@@ -72,9 +72,15 @@ def axis_in_a_tensor(x):
     return paddle.sum(x, axis), paddle.max(x, axis), paddle.argmax(x, axis), paddle.cumsum(x, axis)
 
 
-@case(x=X, axis=given([1]), refused="computed at run time", only="2.6")
+@case(x=floats((2, 3, 1), 3, 4), axis=given([1], [-1], [0]))
 def axis_at_run_time(x, axis):
-    return paddle.sum(x, axis)
+    kept = [paddle.sum(x, axis, keepdim=True), paddle.max(x, axis, keepdim=True), paddle.cumsum(x, axis)]
+    return [*kept, paddle.sum(x, axis), paddle.prod(x, axis) * 2, paddle.argmax(x, axis)]
+
+
+@case(x=floats((2, 3, 1), 3, 4), axes=given([0, 2], [-1, 1], [1, 0]))
+def two_axes_at_run_time(x, axes):
+    return paddle.sum(x, axes, keepdim=True), paddle.min(x, axes)
 
 
 @case(x=X)

@@ -177,3 +177,18 @@ def size_arithmetic(x, i):
         -columns // rows,
         i // rows.astype("int64"),
     )
+
+
+@case(x=floats((2, 4, 2), 4, 2), axis=given([1], [-1], [0]), index=ints(3, high=2))
+def axes_at_run_time(x, axis, index):
+    return paddle.concat([x, x * 2], axis), paddle.gather(x, index, axis.abs()), paddle.unsqueeze(x, axis) * 2
+
+
+@case(x=floats((2, 4, 2), 4, 2), axis=given([1], [2], [0]), only="3")
+def split_along_an_axis_at_run_time(x, axis):
+    return paddle.split(x, 2, axis)
+
+
+@case(x=floats(1, 4, 1), axis=given([0], [-1], [1]))
+def squeeze_of_an_axis_at_run_time(x, axis):
+    return paddle.squeeze(x, axis)

@@ -159,3 +159,18 @@ EXTREMES = [0.0, 1.0, -100.0, float("inf"), -float("inf"), float("nan")]
 def functions_at_infinities(pairs):
     names = ["exp", "expm1", "log", "sqrt", "reciprocal", "sin", "cos", "tan", "sinh", "cosh", "tanh"]
     return as_pairs(*(getattr(paddle, name)(paddle.as_complex(pairs)) for name in names))
+
+
+@case(a=floats((2, 3), 4, low=-1, high=1), n=given([3], [0]), jit=True, only="3")
+def complex_in_a_loop(a, n):
+    start = z = paddle.complex(a, a.flip(1))
+    for _ in range(n[0]):
+        z = z * z * 0.5 + start
+    return paddle.as_real(z)
+
+
+@case(a=floats((2, 3), 4), n=given([3], [0]), jit=True, only="3")
+def complex_in_a_branch(a, n):
+    z = paddle.complex(a, a.flip(1))
+    z = z * z if n[0] > 0 else z.conj()
+    return paddle.as_real(z)
