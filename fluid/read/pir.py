@@ -232,6 +232,8 @@ def _signature(dialect: str, name: str, operand_count: int, result_count: int) -
         return Signature("if" if name == "if" else "pd_op.while", inputs, ["Out"] * result_count)
     if dialect == "1" and name == "pylayer":
         return Signature(name, ["Input"] * operand_count, ["Out"] * result_count)
+    if name == "rms_norm" and operand_count == 5:  # until 3.3, the name meant this operator
+        name = "fused_rms_norm_quant"
     signature = signatures().get(name) if dialect == "1" else None
     if signature is None:
         is_taken = eras.is_known_operator(name) or name in signatures() or name == "if"

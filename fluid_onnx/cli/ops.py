@@ -12,7 +12,8 @@ from fluid_onnx.errors import UsageError
 PAGE = """\
 # Operators
 
-{count} operators are supported. Each is tested against Paddle's own output.
+{count} operators are supported. Each is tested against Paddle's own output, or, where only a GPU runs it, against
+the same formula in Paddle's plain operators. [The others](#not-converted) are listed with the reason.
 
 The first column is the name in Fluid and `.pdmodel` files, and the one that a maker is registered under. The second
 gives the names in Paddle 3's JSON files. The opset is the lowest at which the operator converts at all; a use of it
@@ -23,6 +24,15 @@ This page is the output of `fluid-onnx ops --markdown`.
 
 | Operator | In Paddle 3 | Opset | Limits |
 | --- | --- | --- | --- |
+"""
+OTHERS = """
+## Not converted
+
+These are all the other forward operators of Paddle 3.3, but for those of sparse tensors and of XPUs. Gradients that are
+not listed above are refused too.
+
+| Because | In Paddle 3 |
+| --- | --- |
 """
 
 
@@ -46,11 +56,15 @@ def run(args: argparse.Namespace) -> int:
 
 
 def markdown() -> str:
-    rows = _rows()
-    return PAGE.format(count=len(rows)) + "".join(
-        f"| `{name}` | {', '.join(f'`{alias}`' for alias in pir)} | {opset} | {limits} |\n"
-        for name, pir, opset, limits in rows
-    )
+    from fluid_onnx.translate.unconverted import REASONS
+
+    rows = [f"| `{name}` | {_quoted(pir)} | {opset} | {limits} |\n" for name, pir, opset, limits in _rows()]
+    others = [f"| {reason} | {_quoted(names.split())} |\n" for reason, names in REASONS.items()]
+    return "".join([PAGE.format(count=len(rows)), *rows, OTHERS, *others])
+
+
+def _quoted(names: list[str]) -> str:
+    return ", ".join(f"`{name}`" for name in names)
 
 
 def _plain() -> str:

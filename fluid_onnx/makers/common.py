@@ -8,6 +8,8 @@ from typing import Any
 from fluid import releases
 from fluid_onnx.ops import Maker, Operator, Scope, UnsupportedError, Value, register
 
+BY_FORMULA = "tested against Paddle's unfused formula"  # the remark for an operator that a CPU cannot run
+
 
 def register_each(formulas: Mapping[str, Any], adapt: Callable[[Any], Maker], **terms: Any) -> None:
     """Register a maker, named `<type>_op`, for each row of a table of like operators."""

@@ -12,6 +12,8 @@ import numpy as np
 from fluid.aliases import stale_reads
 from fluid.dataflow import writes
 from fluid.program import Block, Operator, Program, Variable
+from fluid.read.eras import GRADIENT, is_known_operator
+from fluid.read.pir_signatures import signatures
 from fluid_onnx.errors import FluidOnnxError, OpsetError, UnsupportedError, UsageError
 from fluid_onnx.graph.builder import Abilities
 from fluid_onnx.graph.element_types import INT64, is_complex
@@ -25,6 +27,7 @@ from fluid_onnx.support.progress import Progress
 from fluid_onnx.support.text import nearest
 from fluid_onnx.translate.cut import Cut
 from fluid_onnx.translate.dispatch import convert_operator, describe
+from fluid_onnx.translate.unconverted import reason_for
 from fluid_onnx.variables.bfloat16 import nearest_bfloat16
 from fluid_onnx.variables.bindings import Ragged
 from fluid_onnx.variables.ranks import Causes, Ranks
@@ -55,12 +58,24 @@ def unsupported_operators(cut: Cut) -> Counter[str]:
 
 def refuse_unsupported(cut: Cut) -> None:
     if missing := unsupported_operators(cut):
-        rows = "".join(f"\n  {name} x{count}" for name, count in missing.most_common())
-        raise UnsupportedError(
-            f"{len(missing)} unsupported operator{'s' * (len(missing) > 1)}:{rows}\n"
+        rows = "".join(f"\n  {_row(name, count)}" for name, count in missing.most_common())
+        advice = (
             "Write a maker and load it with --plugin (see docs/adding-an-operator.md), "
             "or export the part before it with --outputs."
         )
+        if any(_is_custom(operator) for operator in all_operators(cut) if operator.type not in node_maker):
+            advice += "\nIf your runtime has a kernel for a compiled custom operator, keep it with --custom_ops."
+        raise UnsupportedError(f"{len(missing)} unsupported operator{'s' * (len(missing) > 1)}:{rows}\n{advice}")
+
+
+def _row(name: str, count: int) -> str:
+    reason = reason_for(name.partition(" ")[0])
+    return f"{name} x{count}: {reason}" if reason else f"{name} x{count}"
+
+
+def _is_custom(operator: Operator) -> bool:
+    name = operator.saved_type
+    return not (is_known_operator(name) or name in signatures() or GRADIENT.search(name))
 
 
 def _refuse_shared_memory(program: Program, cut: Cut) -> None:

@@ -3,6 +3,8 @@
 import contextlib
 import importlib
 import inspect
+import tempfile
+from dataclasses import replace
 from pathlib import Path
 from unittest import mock
 
@@ -26,9 +28,20 @@ def build_case(case, folder):
 
 def run_saved_case(case, folder):
     feeds = inputs.make_feeds(case.name, case.inputs)
-    with quiet():
-        expected, lods = zip(*(run_paddle(Path(folder), feed, case.judge) for feed in feeds))
+    with quiet(), _judged_model(case, folder) as judged:
+        expected, lods = zip(*(run_paddle(Path(judged), feed, case.judge) for feed in feeds))
     return Example(Path(folder), feeds, list(expected), list(lods), case.options.under(release()))
+
+
+@contextlib.contextmanager
+def _judged_model(case, folder):
+    """The saved model, or its unfused formula, which gets the same weights if it asks for them in the same order."""
+    if case.unfused is None:
+        yield folder
+        return
+    with tempfile.TemporaryDirectory() as other:
+        save_case(replace(case, function=case.unfused, unfused=None), other)
+        yield other
 
 
 def save_case(case, folder):
@@ -38,7 +51,8 @@ def save_case(case, folder):
         if release() != FLUID:
             import_paddle().seed(1)
         try:
-            (_save_traced if case.jit else _save_static)(case, folder, weights)
+            with _with_gpu_operators(folder) if case.unfused else contextlib.nullcontext():
+                (_save_traced if case.jit else _save_static)(case, folder, weights)
         finally:
             if release() == PIR:  # Older releases run in environments that lack this project.
                 importlib.import_module("fluid_onnx.api.export.saving").forget_earlier_traces()
@@ -47,6 +61,11 @@ def save_case(case, folder):
             path.unlink()
         elif path.name in ("__model__", "model.pdmodel"):
             _clear_callstacks(path)
+
+
+def _with_gpu_operators(folder):
+    """Imported late: older releases run in environments that lack this project."""
+    return importlib.import_module("tests.harness.gpu_operators").saving_gpu_operators(folder)
 
 
 def _save_traced(case, folder, weights):

@@ -48,6 +48,7 @@ class Case:
     only: Optional[str] = None
     jit: bool = False
     judge: str = PREDICTOR
+    unfused: Optional[Callable] = None  # what Paddle runs in its place, if a CPU has no kernel for it
     line: int = 0  # where the top level of its family's file declares it
 
     def runs_under(self, release):
@@ -77,7 +78,8 @@ def make_case(function, arguments):
     judge = options.pop("judge", PREDICTOR)
     if judge not in (PREDICTOR, EXECUTOR):
         raise ValueError(f'{name}: judge is "{PREDICTOR}" or "{EXECUTOR}", not {judge!r}')
-    return Case(name, function, inputs, Options(**options), only, jit, judge)
+    unfused = options.pop("unfused", None)
+    return Case(name, function, inputs, Options(**options), only, jit, judge, unfused)
 
 
 def case(**inputs_and_options):

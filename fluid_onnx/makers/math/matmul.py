@@ -20,7 +20,7 @@ def mul_op(operator: Operator, scope: Scope) -> Value:
     return scope.reshape(product, scope.dims(x)[:i] + scope.dims(y)[j:])
 
 
-def _product(scope: Scope, x: Value, y: Value, transpose_x: bool, transpose_y: bool) -> Value:
+def matrix_product(scope: Scope, x: Value, y: Value, transpose_x: bool, transpose_y: bool) -> Value:
     x = scope.move_axis(x, -1, -2) if transpose_x and x.rank > 1 else x
     y = scope.move_axis(y, -1, -2) if transpose_y and y.rank > 1 else y
     return scope.MatMul(x, y)
@@ -34,7 +34,7 @@ def matmul_op(operator: Operator, scope: Scope) -> Value:
     x = scope.unsqueeze(x, [0]) if transpose_x and x.rank == 1 else x
     y = scope.unsqueeze(y, [1]) if transpose_y and y.rank == 1 else y
     return as_scalar_of_release(
-        operator, scope, _product(scope, x, y, transpose_x, transpose_y) * operator.attr("alpha")
+        operator, scope, matrix_product(scope, x, y, transpose_x, transpose_y) * operator.attr("alpha")
     )
 
 
@@ -42,7 +42,7 @@ def matmul_op(operator: Operator, scope: Scope) -> Value:
 def matmul_v2_op(operator: Operator, scope: Scope) -> Value:
     x, y = scope.inputs(operator, "X", "Y")
     return as_scalar_of_release(
-        operator, scope, _product(scope, x, y, operator.attr("trans_x"), operator.attr("trans_y"))
+        operator, scope, matrix_product(scope, x, y, operator.attr("trans_x"), operator.attr("trans_y"))
     )
 
 

@@ -9,12 +9,12 @@ from fluid import releases
 from fluid_onnx.graph.element_types import BOOL, FLOAT16, FLOAT32, FLOAT64, INT32, INT64, is_float, is_integer
 from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.graph.quirks import Quirk
-from fluid_onnx.makers.common import as_scalar_of_release, register_each
+from fluid_onnx.makers.common import BY_FORMULA, as_scalar_of_release, register_each
 from fluid_onnx.makers.guarantees import is_never_negative, may_be_empty
 from fluid_onnx.makers.math.cumulative import accumulate
 from fluid_onnx.makers.math.logic import all_of, any_of, is_whole
 from fluid_onnx.ops import Maker, Offsets, Operator, Scope, Size, UnsupportedError, Value, register
-from fluid_onnx.variables.needs import Tensors
+from fluid_onnx.variables.needs import HAS_AXES, Tensors
 
 Reduction = Callable[[Scope, Value, list[int], bool], Value]
 
@@ -282,3 +282,12 @@ def _place_of_extreme(extreme: str) -> Maker:
 
 
 register_each({"arg_max": "Max", "arg_min": "Min"}, _place_of_extreme, offsets=Offsets.NEVER)
+
+
+@register("max_with_index", "min_with_index", limits=BY_FORMULA, needs={"X": HAS_AXES})
+def max_with_index_op(operator: Operator, scope: Scope) -> dict[str, Value]:
+    x, axis, keep = scope.input(operator, "X"), scope.size(operator, "dim"), operator.attr("keepdim")
+    axis = normal_axis(scope.axis(axis, x.rank), x.rank)
+    places = _place_of(scope, "Max" if operator.type == "max_with_index" else "Min", x, axis, True)
+    results = {"Values": scope.GatherElements(x, places, axis=axis), "Indices": places}
+    return {slot: scope.squeeze(result, [] if keep else [axis]) for slot, result in results.items()}

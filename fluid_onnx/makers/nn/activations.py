@@ -265,10 +265,14 @@ def log_softmax_op(operator: Operator, scope: Scope) -> Value:
     return log_softmax(scope, scope.input(operator, "X"), operator.attr("axis"))
 
 
+def refuse_dropping(operator: Operator, rate: float | Value) -> None:
+    if not operator.attr("is_test") and rate != 0:
+        raise UnsupportedError("it drops values at random, as in training. Call eval() on the layer before saving it")
+
+
 @register("dropout", "dropout_nd", ignores={"seed", "fix_seed", "Seed", "axis"}, limits="in evaluation mode")
 def dropout_op(operator: Operator, scope: Scope) -> Value:
     x, rate = scope.input(operator, "X"), scope.number(operator, "dropout_prob")
     scales_in_training = operator.attr("dropout_implementation") == "upscale_in_train"
-    if not operator.attr("is_test") and rate != 0:
-        raise UnsupportedError("it drops values at random, as in training. Call eval() on the layer before saving it")
+    refuse_dropping(operator, rate)
     return x if scales_in_training else x * scope.cast(1 - rate, x.dtype)

@@ -43,8 +43,19 @@ def binomial_op(operator: Operator, scope: Scope) -> Value:
 
 @register_random("standard_gamma")
 def standard_gamma_op(operator: Operator, scope: Scope) -> Value:
-    """Marsaglia and Tsang's method. It needs a shape of 1 or more, so this draws for one more, and scales back."""
     x = scope.input(operator, "X")
+    return scope.cast(_gamma(scope, x), x.dtype)
+
+
+@register_random("dirichlet")
+def dirichlet_op(operator: Operator, scope: Scope) -> Value:
+    concentrations = scope.input(operator, "Alpha")
+    drawn = _gamma(scope, concentrations)
+    return scope.cast(drawn / scope.reduce("ReduceSum", drawn, [-1], True), concentrations.dtype)
+
+
+def _gamma(scope: Scope, x: Value) -> Value:
+    """Marsaglia and Tsang's method. It needs a shape of 1 or more, so this draws for one more, and scales back."""
     shape, sizes = scope.cast(x, FLOAT64), scope.dims(x)
     middle = shape + 2 / 3
 
@@ -59,4 +70,4 @@ def standard_gamma_op(operator: Operator, scope: Scope) -> Value:
         return Step([scope.assume(drawn, sizes), scope.assume(is_open, sizes)], proceed=any_of(scope, is_open))
 
     drawn, _ = scope.loop(attempt, [shape, shape > 0], count=MOST_PASSES)
-    return scope.cast(drawn * scope.Pow(uniform(scope, sizes, FLOAT64), 1 / shape), x.dtype)
+    return drawn * scope.Pow(uniform(scope, sizes, FLOAT64), 1 / shape)

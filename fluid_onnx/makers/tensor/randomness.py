@@ -9,9 +9,10 @@ import numpy as np
 from fluid_onnx.graph.element_types import FLOAT32, FLOAT64, INT64, DType, is_float
 from fluid_onnx.graph.protos import type_number
 from fluid_onnx.graph.quirks import Quirk
+from fluid_onnx.makers.common import BY_FORMULA
 from fluid_onnx.makers.tensor.creation import batch_like_sizes
 from fluid_onnx.makers.tensor.sorting import top
-from fluid_onnx.ops import Offsets, Operator, Scope, Size, UnsupportedError, Value, register
+from fluid_onnx.ops import Offsets, Operator, Scope, Size, Tensors, UnsupportedError, Value, register
 
 FEWEST_COINS = 24
 
@@ -93,6 +94,12 @@ def randint_op(operator: Operator, scope: Scope) -> Value:
     return scope.cast(uniform(scope, sizes, FLOAT64) * float(high - low), dtype) + low
 
 
+@register_random("random")
+def random_op(operator: Operator, scope: Scope) -> Value:
+    x, low, high = scope.input(operator, "X"), operator.attr("from"), operator.attr("to")
+    return scope.cast(scope.Floor(uniform(scope, scope.dims(x), FLOAT64) * float(high - low)) + low, x.dtype)
+
+
 @register_random("randperm")
 def randperm_op(operator: Operator, scope: Scope) -> Value:
     return scope.cast(top(scope, uniform(scope, [operator.attr("n")], FLOAT64), 0)[1], scope.dtype(operator))
@@ -130,3 +137,25 @@ def multinomial_op(operator: Operator, scope: Scope) -> Value:
 @register_random("sampling_id")
 def sampling_id_op(operator: Operator, scope: Scope) -> Value:
     return scope.squeeze(_choose(scope, scope.input(operator, "X"), 1), [1])
+
+
+@register(
+    "top_p_sampling", ignores={"seed", "ToppSeed"}, limits=f"no threshold; {BY_FORMULA}", needs={"x": Tensors(rank=2)}
+)
+def top_p_sampling_op(operator: Operator, scope: Scope) -> dict[str, Value]:
+    """Draw one of the likeliest places, whose chances add up to `ps`. The mode says how the last of them counts."""
+    x, bounds = scope.inputs(operator, "x", "ps")
+    chances, places = top(scope, x, -1, largest=True)
+    weights = scope.cast(chances, FLOAT64)
+    room = scope.cast(scope.reshape(bounds, [-1, 1]), FLOAT64) - scope.CumSum(weights, 1, exclusive=1)
+    # Files from before the mode existed truncate.
+    is_truncated = operator.attr("mode") == "truncated" or "mode" not in operator.attrs
+    weights = scope.minimum(weights, scope.maximum(room, 0)) if is_truncated else scope.Where(room > 0, weights, 0)
+    chosen = _choose(scope, weights, 1) % scope.dim(x, 1)  # without any weight, it gives one past the last
+    count = operator.attr("k")
+    return {
+        "out": scope.GatherElements(chances, chosen, axis=1),
+        "ids": scope.GatherElements(places, chosen, axis=1),
+        "TopkScores": scope.slice(chances, [1], [0], [count]),
+        "TopkIds": scope.slice(places, [1], [0], [count]),
+    }

@@ -176,6 +176,12 @@ def random_in_place(x):
     return paddle._C_ops.uniform_inplace(like, -1.0, 1.0, 0, 0, 0, 1.0), paddle._C_ops.gaussian_inplace(x, 0.0, 2.0, 0)
 
 
+@case(x=floats((2, 3), 40, low=0.5, high=3), only="3")
+def random_within_bounds(x):
+    shares, numbers = paddle._C_ops.dirichlet(x), (x * 2).random_(-1, 1)
+    return shares.sum(-1), shares >= 0, numbers.min(), numbers.max(), numbers % 1
+
+
 @case(x=given([0.5, 4.0]), only="3")
 def moments_of_distributions(x):
     """The bounds are over seven standard errors wide."""

@@ -1,0 +1,1 @@
+"""The operators of GPU builds that do the work of several. Each is spelled out again in plain nodes."""
