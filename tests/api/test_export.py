@@ -12,8 +12,12 @@ import fluid_onnx
 from fluid_onnx.api.export import checking
 from tests.converting import run
 from tests.harness import assert_matches, import_paddle
+from tests.harness.comparing import open_session
 
 paddle = import_paddle()
+
+from extras.decoders import gpt2  # noqa: E402
+
 nn, Spec = paddle.nn, paddle.static.InputSpec
 X = np.array([[1, 2, 3], [-4, 5, 6]], "float32")
 ROWS = [Spec([None, 3], name="x")]
@@ -331,3 +335,18 @@ def test_a_failed_export_leaves_nothing_for_the_next_to_trip_on(paddle, tmp_path
     layer.fails = False
     fluid_onnx.export(layer, tmp_path / "model.onnx", specs, check=False)
     assert not _global_inplace_map.params_dict
+
+
+@pytest.mark.parametrize("is_one_loop", [False, True])
+def test_a_decoder_generates_from_an_empty_cache(out, is_one_loop):
+    paddle.seed(0)
+    step = gpt2.Step(vocabulary=600, positions=32, width=32, heads=2, layers=2)
+    result = (gpt2.export_loop if is_one_loop else gpt2.export_step)(step, out)
+    assert was_checked(result)
+    for ids, count in ((np.array([[5, 70, 9], [1, 2, 3]]), 6), (np.array([[8]]), 3)):
+        if is_one_loop:
+            (tokens,) = run(out, ids=ids, count=np.array(count))
+        else:
+            tokens = gpt2.generate_by_steps(open_session(out), ids, count)
+        assert_matches(tokens, gpt2.Greedy(step)(paddle.to_tensor(ids), count).numpy())
+    assert sum(list(weight.dims) in ([600, 32], [32, 600]) for weight in onnx.load(out).graph.initializer) == 1
