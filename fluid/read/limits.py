@@ -22,6 +22,15 @@ MAX_COUNTS = {
     **dict.fromkeys(("kernel_sizes", "kernels", "contextLength", "contextStart", "win_size"), 2**10),
 }
 
+MAX_MEMBERS = 100_000  # of an archive
+MAX_UNPACKED_BYTES = 64 * 2**30
+MAX_SWELLING = 100  # Weights hardly compress, so an archive that swells more is no model,
+ANY_ARCHIVE_BYTES = 256 * 2**20  # unless it stays this small.
+
+MAX_CONFIG_BYTES = 4 * 2**20  # also of a dictionary; PP-OCR's largest is under a twentieth of it
+MAX_CONFIG_DEPTH = 32
+MAX_CONFIG_ALIASES = 32
+
 
 class DamageError(ModelError):
     """A fault in a program's content. `load_program` adds the file's name and what to do."""
@@ -34,6 +43,10 @@ class LimitError(DamageError):
 def check_count(what: str, count: int, limit: int) -> None:
     if count > limit:
         raise LimitError(f"it has more {what} than the limit of {limit:,}")
+
+
+def most_unpacked_bytes(archive_size: int) -> int:
+    return min(max(MAX_SWELLING * archive_size, ANY_ARCHIVE_BYTES), MAX_UNPACKED_BYTES)
 
 
 def check_nesting(depth: int) -> None:

@@ -116,15 +116,23 @@ def _program_for_file(path: Path) -> Path:
     return _only_program(path, programs)
 
 
-def _only_program(path: Path, programs: list[Path]) -> Path:
+def inference_programs(folder: Path) -> list[Path]:
+    """A folder that cannot be read holds none."""
+    return _for_inference(_programs_in(folder), folder) if os.access(folder, os.R_OK) else []
+
+
+def _for_inference(programs: list[Path], folder: Path) -> list[Path]:
     # paddle.static.save writes a training program as X.pdmodel too, beside X.pdparams.
-    names = {file.name.lower() for file in _files_in(programs[0].parent)}
-    for_inference = [
+    names = {file.name.lower() for file in _files_in(folder)}
+    return [
         file
         for file in programs
         if f"{file.stem}.pdparams".lower() not in names or f"{file.stem}{_PARAMS_SUFFIX}".lower() in names
     ]
-    programs = for_inference or programs
+
+
+def _only_program(path: Path, programs: list[Path]) -> Path:
+    programs = _for_inference(programs, programs[0].parent) or programs
     if len(programs) > 1:
         raise ModelError(
             f"{path}: there are several models here ({_listed(programs)}). "
@@ -176,7 +184,10 @@ def _nothing_found(path: Path) -> ModelError:
         return ModelError(f"{path}: the folder is empty. {_WHAT_TO_GIVE}")
     inner = [entry for entry in entries[:100] if entry.is_dir() and os.access(entry, os.R_OK) and _programs_in(entry)]
     if inner:
-        return ModelError(f"{path}: the folder holds no model itself. Give one of its subfolders: {_listed(inner)}.")
+        return ModelError(
+            f"{path}: the folder holds no model itself. Give one of its subfolders: {_listed(inner)}. "
+            "To take them all, give a folder as --onnx_model."
+        )
     kinds = {kind_if_readable(file): file for file in reversed(_files_in(path))}
     for kind in ("checkpoint", "lfs", "archive", "onnx"):
         if kind in kinds:
@@ -190,5 +201,9 @@ def _nothing_found(path: Path) -> ModelError:
 
 
 def _listed(paths: list[Path]) -> str:
-    more = f" and {len(paths) - _MOST_LISTED} more" if len(paths) > _MOST_LISTED else ""
-    return ", ".join(path.name for path in paths[:_MOST_LISTED]) + more
+    return listed([path.name for path in paths])
+
+
+def listed(names: list[str]) -> str:
+    more = f" and {len(names) - _MOST_LISTED} more" if len(names) > _MOST_LISTED else ""
+    return ", ".join(names[:_MOST_LISTED]) + more

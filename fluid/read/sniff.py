@@ -29,7 +29,7 @@ _PATTERNS = {  # the first that matches counts
 _ADVICE = {
     "empty": f"the file is empty. {FETCH_AGAIN}",
     "lfs": "this is a Git LFS pointer, not the file that it stands for. Run `git lfs pull` in its repository.",
-    "archive": "this is an archive. Unpack it, and give the folder that comes out.",
+    "archive": "this is an archive. Give its own path as the model.",
     "onnx": "this is an ONNX model already. Give the Paddle model: its folder, or its .json or .pdmodel file.",
     "html": "this is a web page, probably from a download that failed. Download the file itself.",
     "checkpoint": f"this is a training checkpoint, which holds weights but no network. {HOW_TO_EXPORT}",
@@ -62,6 +62,11 @@ def kind_if_readable(path: Path) -> str:
         return kind_of(path) if os.path.isfile(path) else ""
     except OSError:
         return ""
+
+
+def is_litter(name: str) -> bool:
+    """Whether a file or folder is hidden, or is one of those that macOS puts beside the user's own."""
+    return name.startswith(".") or name == "__MACOSX"
 
 
 def refuse_foreign(path: Path) -> None:

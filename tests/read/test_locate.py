@@ -160,7 +160,7 @@ BAD = {  # the files, the path given, and the message
     "several": ({**MODEL, "a.json": PIR}, "", r"several models here \(a.json, m.pdmodel\).*--model_filename"),
     "two formats": ({**MODEL, "m.json": PIR}, "m", "several models"),
     "two that fit": ({"__model__": DESC, "one": PARAMS, "two": STALE}, "", "several parameter files fit"),
-    "archive": ({"m.tar.gz": gzip.compress(DESC)}, "m.tar.gz", "m.tar.gz: this is an archive. Unpack"),
+    "archive": ({"m.tar.gz": gzip.compress(DESC)}, "m.tar.gz", "m.tar.gz: this is an archive. Give its own"),
     "tar in a folder": ({"m.tar": b"m/".ljust(257, b"\0") + b"ustar"}, "", "m.tar: this is an archive"),
     "LFS program": ({"m.json": LFS, "m.pdiparams": LFS}, "", "m.json: .*git lfs pull"),
     "LFS parameters": (with_params(LFS), "", "m.pdiparams: .*git lfs pull"),

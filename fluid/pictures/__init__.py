@@ -1,0 +1,1 @@
+"""How Paddle's toolkits turn a picture into a model's inputs."""

@@ -1,0 +1,1 @@
+"""What Paddle's toolkits save beside a model: its task, labels, dictionary and preparation."""
