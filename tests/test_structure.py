@@ -11,12 +11,14 @@ from tests.converting import ROOT, python
 # From the top down. A part imports only from itself and from those after it.
 LAYERS = [
     "fluid_onnx.__main__",
+    "fluid_onnx.compat",
     "fluid_onnx.cli",
     "fluid_onnx.api",
     "fluid_onnx.compress",
     "fluid_onnx.validation",
     "fluid_onnx.running",
     "fluid_onnx.write",
+    "fluid_onnx.wrapping",
     "fluid_onnx.targets",
     "fluid_onnx.passes",
     "fluid_onnx.translate",
@@ -30,6 +32,8 @@ LAYERS = [
     "fluid_onnx.errors",
     "fluid.run",
     "fluid.read",
+    "fluid.pictures",
+    "fluid.installing",
     "fluid.aliases",
     "fluid.dataflow",
     "fluid.releases",
@@ -108,7 +112,8 @@ def test_each_spelling_of_an_import_is_seen(source):
 def test_paddle_and_onnx_stay_in_their_places():
     assert not [module for module in importers("onnx", "onnxruntime") if is_within(module, "fluid")]
     assert {module for module in importers("paddle") if not is_within(module, "fluid_onnx.api.export")} == {
-        "fluid.run.runner"
+        "fluid.run.runner",
+        "fluid_onnx.compat.paddles_saving",
     }
 
 
@@ -131,7 +136,12 @@ def test_no_two_public_classes_have_one_name():
 
 
 def test_conversion_uses_only_the_parts_of_onnx_that_the_commands_load():
-    with_all_of_onnx = ("fluid_onnx.validation", "fluid_onnx.running", "fluid_onnx.compress.int8")
+    with_all_of_onnx = (
+        "fluid_onnx.validation",
+        "fluid_onnx.running",
+        "fluid_onnx.compress.int8",
+        "fluid_onnx.api.onnx_inspection",
+    )
     trees = [tree for module, tree in SOURCES.items() if not module.startswith(with_all_of_onnx)]
     accesses = [node for tree in trees for node in ast.walk(tree) if isinstance(node, ast.Attribute)]
     used = {node.attr for node in accesses if getattr(node.value, "id", "") == "onnx"}

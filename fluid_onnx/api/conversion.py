@@ -2,24 +2,33 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterator, Mapping, Sequence
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from fluid.program import Program
-from fluid.read.load import load_program
+from fluid.read import hashes
+from fluid.read.configs.choosing import load_config, needed_preparation
+from fluid.read.configs.model_config import ModelConfig
+from fluid.read.picture_files import is_pictures
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.api.conversion_result import ConversionResult, TensorInfo, data_note, describe_release
+from fluid_onnx.api.opening import OpenedModel, opened_model
+from fluid_onnx.api.sizing import translate_at_real_sizes
 from fluid_onnx.api.targeting import advice_on_targets, refuse_obstacles
-from fluid_onnx.api.translation import translate
-from fluid_onnx.errors import UnsupportedError, our_faults_in
+from fluid_onnx.api.whole_job import WholeJob
+from fluid_onnx.errors import OpsetError, UnsupportedError, UsageError, our_faults_in
 from fluid_onnx.graph.values import Value
 from fluid_onnx.passes.pipeline import run_passes
-from fluid_onnx.support.constants import DEFAULT_OPSET
+from fluid_onnx.support.constants import CHARACTERS_KEY, DEFAULT_OPSET, OPTIONS_KEY, SOURCE_KEY
 from fluid_onnx.translate.given_shapes import GivenShapes
 from fluid_onnx.translate.walk import Converted
 from fluid_onnx.write.accounting import ParameterBytes, count_parameter_bytes
+from fluid_onnx.write.description import describe_model, dictionary_misfit
 from fluid_onnx.write.destination import Destination
 from fluid_onnx.write.files import PathLike, protecting
 from fluid_onnx.write.labelling import label
@@ -41,6 +50,15 @@ def convert(
     outputs: Sequence[str] | None = None,
     rename: Mapping[str, str] | None = None,
     metadata: Mapping[str, str] | None = None,
+    config: bool | PathLike = True,
+    dictionary: PathLike | None = None,
+    picture_size: Sequence[int] | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    scale: float | None = None,
+    channel_order: str | None = None,
+    with_preprocessing: bool = False,
+    with_postprocessing: bool | str = False,
     fp16: bool = False,
     int8: bool = False,
     calibration: PathLike | None = None,
@@ -55,27 +73,67 @@ def convert(
 
     Raises a FluidOnnxError, and leaves any existing output as it was, unless the whole export succeeds.
     """
-    return convert_files(fluid_model, onnx_model, ConversionOptions.from_names(locals()))
+    options = ConversionOptions.from_names(locals())
+    with opened_model(fluid_model, options.for_reading) as model:
+        return convert_opened(model, onnx_model, options)
 
 
-def convert_files(fluid_model: PathLike, onnx_model: PathLike, options: ConversionOptions) -> ConversionResult:
-    with our_faults_in(f"reading {fluid_model}"):
-        program = load_program(Path(fluid_model), **options.for_reading)
-    return convert_program(program, onnx_model, options)
+def convert_opened(model: OpenedModel, onnx_model: PathLike, options: ConversionOptions) -> ConversionResult:
+    result = convert_program(model.program, onnx_model, options)
+    return replace(
+        result, notes=tuple(map(model.shown, result.notes)), warnings=tuple(map(model.shown, result.warnings))
+    )
+
+
+def convert_at_any_opset(model: OpenedModel, onnx_model: PathLike, options: ConversionOptions) -> ConversionResult:
+    """As Paddle2ONNX does, it goes on to a later opset than the one that was asked for."""
+    try:
+        return convert_opened(model, onnx_model, options)
+    except OpsetError as error:
+        result = convert_opened(model, onnx_model, replace(options, opset_version=error.needed))
+    note = f"The opset is {result.opset}, not {options.opset_version}: it is the lowest that works."
+    return replace(result, notes=(note, *result.notes))
 
 
 def convert_program(program: Program, onnx_model: PathLike, options: ConversionOptions) -> ConversionResult:
     destination = Destination.of(onnx_model, options.external_data)
-    sources = [*program.files(), options.calibration, *options.plugins]
-    with our_faults_in(f"converting {program.path}"), protecting(sources):
+    sources = [*program.files(), *options.config_files(program), options.calibration, *options.plugins]
+    with our_faults_in(f"converting {program.path}"), protecting(sources), ThreadPoolExecutor(1) as background:
         destination.check(with_data=bool(options.external_data))
-        converted = translate(program, options)
+        config = _checked_config(program, options)
+        job = WholeJob(program, config, options)
+        source_hashes = background.submit(hashes.of_model, program)  # meanwhile, as it reads every weight
+        converted, size_notes = translate_at_real_sizes(program, job.network_options(), config)
+        metadata = _description(converted, config, options)
         with _naming_the_file(program):
+            wrapper = job.wrap(converted)
             _rewrite(converted, options)
+            metadata |= wrapper.join() if wrapper else {}
             refuse_obstacles(converted, options)
-            label(converted.model, options.rename or {}, options.metadata or {}, options.precision)
+            metadata |= {SOURCE_KEY: json.dumps(source_hashes.result()), OPTIONS_KEY: json.dumps(options.record)}
+            label(converted.model, options.rename or {}, {**metadata, **(options.metadata or {})}, options.precision)
             written = _write(converted, destination, options)
-        return _report(converted, written, options)
+        return _report(converted, written, options, [*config.summary(), *size_notes, *job.notes])
+
+
+def _checked_config(program: Program, options: ConversionOptions) -> ModelConfig:
+    config = load_config(program, options)
+    if options.calibration and is_pictures(Path(options.calibration)):
+        needed_preparation(config, program, "--calibration with pictures")
+    return config
+
+
+def _description(converted: Converted, config: ModelConfig, options: ConversionOptions) -> dict[str, str]:
+    """Return the metadata that comes of the config, and add its warnings to the conversion's."""
+    metadata, warnings = describe_model(config)
+    converted.warnings += [*config.warnings, *warnings]
+    if not options.outputs and (misfit := dictionary_misfit(config, converted.model.graph.outputs[0].shape or ())):
+        if options.dictionary:
+            raise UsageError(f"{options.dictionary}: {misfit}. Give the one that the model was trained with.")
+        converted.warnings.append(f"{config.source}: {misfit}. Give the right one with --dictionary.")
+    if config.task == "text recognition" and CHARACTERS_KEY not in {**metadata, **(options.metadata or {})}:
+        converted.warnings.append("The model reads text, but comes without its dictionary. Give --dictionary FILE.")
+    return metadata
 
 
 @contextmanager
@@ -117,9 +175,11 @@ def _write(converted: Converted, destination: Destination, options: ConversionOp
     return _Written(*paths, sum(1 for _ in converted.model.graph.walk()), parameters, [])
 
 
-def _report(converted: Converted, written: _Written, options: ConversionOptions) -> ConversionResult:
+def _report(
+    converted: Converted, written: _Written, options: ConversionOptions, remarks: list[str]
+) -> ConversionResult:
     model, program = converted.model, converted.scope.program
-    notes = list(written.notes)
+    notes = [*remarks, *written.notes]
     if model.opset != (asked := options.opset_version or DEFAULT_OPSET):
         reason = f"{converted.opset_reason} needs it" if converted.opset_reason else "no lower one is written"
         notes.insert(0, f"The opset is {model.opset}, not {asked}, because {reason}.")

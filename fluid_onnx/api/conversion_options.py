@@ -8,19 +8,26 @@ from numbers import Integral
 from pathlib import Path
 from typing import Any
 
+import onnx
+
+from fluid.read.configs.choosing import ConfigOptions
 from fluid_onnx.compress.half import to_half_precision
 from fluid_onnx.errors import UsageError
 from fluid_onnx.passes.pipeline import Pass, Purpose
-from fluid_onnx.support.constants import DEFAULT_OPSET, LOWEST_ASKED_OPSET
-from fluid_onnx.support.text import nearest
+from fluid_onnx.support.constants import DECODERS, DEFAULT_OPSET, LOWEST_ASKED_OPSET
+from fluid_onnx.support.text import nearest, plain
 from fluid_onnx.targets import target_named
 from fluid_onnx.targets.target import Target
 from fluid_onnx.translate.given_shapes import GivenShapes, checked_shapes
 from fluid_onnx.write.files import PathLike
 
+# They change nothing in the graph, or can be read off the file.
+_UNRECORDED = ("model_filename", "params_filename", "metadata", "external_data", "debug", "data")
+_EMPTY: tuple[Any, ...] = ([], {})
+
 
 @dataclass(frozen=True, kw_only=True)
-class ConversionOptions:
+class ConversionOptions(ConfigOptions):
     """The keywords of `convert`, which docs/python-api.md describes."""
 
     model_filename: str | None = None
@@ -33,6 +40,8 @@ class ConversionOptions:
     outputs: Sequence[str] | None = None
     rename: Mapping[str, str] | None = None
     metadata: Mapping[str, str] | None = None
+    with_preprocessing: bool = False
+    with_postprocessing: bool | str = False
     fp16: bool = False
     int8: bool = False
     calibration: PathLike | None = None
@@ -42,6 +51,7 @@ class ConversionOptions:
     plugins: Sequence[str | Path] = ()
     custom_ops: Mapping[str, str] | None = None
     debug: bool | Sequence[str] = False  # the names of passes also have the graph logged after each of those
+    data: PathLike | None = None  # no keyword: the inputs that the export is about to be validated on
 
     def __post_init__(self) -> None:
         for name in ("inputs", "outputs", "plugins", "debug"):
@@ -49,13 +59,25 @@ class ConversionOptions:
                 object.__setattr__(self, name, [single])
         self._check_opset()
         self._check_precision()
+        self._check_ends()
         self._check_shown_passes()
         checked_shapes(self.input_shape)
 
     @classmethod
     def from_names(cls, values: Mapping[str, Any]) -> ConversionOptions:
-        """From a mapping that has each field, and may have more."""
-        return cls(**{field.name: values[field.name] for field in fields(cls)})
+        """From a mapping that may have other names too."""
+        return cls(**{field.name: values[field.name] for field in fields(cls) if field.name in values})
+
+    @property
+    def record(self) -> dict[str, Any]:
+        """Those that shape the file and are off their defaults. Of a path, only the last part is kept."""
+        given = {field.name: plain(getattr(self, field.name)) for field in fields(self)}
+        given = {field.name: given[field.name] for field in fields(self) if given[field.name] != field.default}
+        for name in given.keys() & {"calibration", "config", "dictionary"}:
+            given[name] = given[name] and Path(given[name]).name
+        given["plugins"] = [Path(plugin).name for plugin in self.plugins]
+        given["input_shape"] = checked_shapes(self.input_shape)
+        return {name: value for name, value in given.items() if name not in _UNRECORDED and value not in _EMPTY}
 
     @property
     def for_reading(self) -> dict[str, str | None]:
@@ -95,6 +117,16 @@ class ConversionOptions:
         opset, known = self.opset_version, self.runtime.opsets
         if opset is not None and not (isinstance(opset, Integral) and LOWEST_ASKED_OPSET <= opset < known.stop):
             raise UsageError(f"--opset_version is {opset!r}, but must be from {known[0]} to {known[-1]}.")
+        if opset is not None and opset > (latest := onnx.defs.onnx_opset_version()):
+            raise UsageError(f"--opset_version is {opset}, but the installed onnx ends at {latest}. Upgrade it.")
+
+    def _check_ends(self) -> None:
+        if self.with_preprocessing and self.inputs:
+            raise UsageError("--with_preprocessing feeds the model's own inputs, so it cannot go with --inputs.")
+        if self.with_postprocessing not in (True, False, *DECODERS):
+            raise UsageError(
+                f"--with_postprocessing is {self.with_postprocessing!r}, not one of {', '.join(DECODERS)}."
+            )
 
     def _check_precision(self) -> None:
         if self.fp16 and self.int8:
@@ -104,7 +136,9 @@ class ConversionOptions:
         if self.keep_float and not self.int8:
             raise UsageError("--keep_float applies only with --int8.")
         if self.calibration == "":
-            raise UsageError("--calibration is empty. Give an .npz file, or leave it out for dynamic quantisation.")
+            raise UsageError(
+                "--calibration is empty. Give pictures or an .npz file, or leave it out for dynamic quantisation."
+            )
         if self.keep_float < 0:
             raise UsageError(f"--keep_float is {self.keep_float}, but must be a number of layers.")
         flags = "--fp16" if self.fp16 else "--int8 --calibration" if self.calibration else "--int8"

@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import textwrap
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import asdict, dataclass
 
 from fluid.program import Program, Variable
+from fluid.read.configs.model_config import ModelConfig
+from fluid.read.locate import listed
 from fluid_onnx.api.conversion_result import FORMAT_NAMES, describe_release, labelled, table
 
 
@@ -41,7 +43,7 @@ class ListedOperator:
         return f"{self.index:5} {self.type}({', '.join(self.inputs)}) -> {', '.join(map(str, self.outputs))}{layer}"
 
 
-def contents_as_data(program: Program) -> dict[str, object]:
+def contents_as_data(program: Program, config: ModelConfig) -> dict[str, object]:
     return {
         "model": str(program.path),
         "format": program.format,
@@ -49,11 +51,25 @@ def contents_as_data(program: Program) -> dict[str, object]:
         "inputs": [asdict(_declared(program, name, name)) for name in program.inputs],
         "outputs": [asdict(_declared(program, *pair)) for pair in program.outputs.items()],
         "operators": dict(Counter(operator.saved_type for operator in program.block.walk()).most_common()),
-        "warnings": program.warnings,
+        "config": _config_as_data(config) if config != ModelConfig() else None,
+        "warnings": [*program.warnings, *config.warnings],
     }
 
 
-def contents(program: Program) -> str:
+def _config_as_data(config: ModelConfig) -> dict[str, object]:
+    return {
+        "source": config.source or None,
+        "model_name": config.name,
+        "task": config.task,
+        "labels": config.labels,
+        "character": config.characters,
+        "preprocessing": config.preparation and config.preparation.to_dict(),
+        "obstacle": config.obstacle,
+        "shapes": config.shapes,
+    }
+
+
+def contents(program: Program, config: ModelConfig) -> str:
     counts = Counter(operator.saved_type for operator in program.block.walk())
     total = f"{counts.total()} of {len(counts)} kinds"
     if program.saved_operator_count > counts.total():
@@ -64,9 +80,33 @@ def contents(program: Program) -> str:
         *labelled("Inputs", [str(_declared(program, name, name)) for name in program.inputs]),
         *labelled("Outputs", [str(_declared(program, *pair)) for pair in program.outputs.items()]),
         *labelled("Operators", [total, *tally(counts)]),
-        *(("Warning", warning) for warning in program.warnings),
+        *_config_rows(config),
+        *(("Warning", warning) for warning in (*program.warnings, *config.warnings)),
     ]
     return table(rows)
+
+
+def _config_rows(config: ModelConfig) -> list[tuple[str, str]]:
+    facts = {
+        "Config": config.source,
+        "Name": config.name,
+        "Task": config.task,
+        "Preprocessing": f"cannot be followed: {config.obstacle}" if config.obstacle else config.preparation,
+        "Labels": config.labels and some_entries(config.labels),
+        "Dictionary": config.characters and some_entries(config.characters),
+        "Shapes": "; ".join(
+            f"{name}: {', '.join(str(list(s)) for s in shapes)}" for name, shapes in config.shapes.items()
+        ),
+    }
+    return [row for label, fact in facts.items() if fact for row in labelled(label, wrapped(str(fact)))]
+
+
+def some_entries(entries: Sequence[str]) -> str:
+    return f"{len(entries):,} entries: {listed(list(entries))}"
+
+
+def wrapped(text: str) -> list[str]:
+    return textwrap.wrap(text, 100, break_long_words=False, break_on_hyphens=False)
 
 
 def listed_operators(program: Program) -> Iterator[ListedOperator]:
@@ -92,4 +132,4 @@ def _declared(program: Program, label: str, name: str) -> Declared:
 def tally(counts: Counter[str]) -> list[str]:
     glue = "\N{NO-BREAK SPACE}"
     text = ", ".join(f"{name}{glue}x{count}" for name, count in counts.most_common())
-    return [line.replace(glue, " ") for line in textwrap.wrap(text, 100, break_long_words=False)]
+    return [line.replace(glue, " ") for line in wrapped(text)]

@@ -33,15 +33,15 @@ def planned(program: Program, options: ConversionOptions) -> Iterator[Plan]:
         yield Plan(cut, idle_maker_warnings(registered, program, called))
 
 
-def translate(program: Program, options: ConversionOptions) -> Converted:
-    with planned(program, options) as plan:
-        try:
-            refuse_unsupported(plan.cut)
-        except UnsupportedError as error:
-            raise UnsupportedError("\n".join([f"{program.path}: {error}", *plan.idle_makers])) from None
-        walk = Walk(program, plan.cut, options.runtime.abilities)
-        converted = _at_allowed_opset(walk, options)
-        check_freed_sizes(walk, checked_shapes(options.input_shape), converted)
+def translate_plan(program: Program, plan: Plan, options: ConversionOptions) -> Converted:
+    """Call it within `planned`."""
+    try:
+        refuse_unsupported(plan.cut)
+    except UnsupportedError as error:
+        raise UnsupportedError("\n".join([f"{program.path}: {error}", *plan.idle_makers])) from None
+    walk = Walk(program, plan.cut, options.runtime.abilities)
+    converted = _at_allowed_opset(walk, options)
+    check_freed_sizes(walk, checked_shapes(options.input_shape), converted)
     converted.warnings[:0] = [*program.warnings, *plan.idle_makers]
     return converted
 

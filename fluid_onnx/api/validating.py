@@ -7,29 +7,34 @@ import functools
 import os
 import sys
 import tempfile
-from collections.abc import Iterator, Mapping, Sequence
-from contextlib import ExitStack, contextmanager
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, nullcontext
 from pathlib import Path
 from typing import Any
 
-from fluid.program import Program
-from fluid.read.load import load_program
+from fluid.read import hashes
+from fluid.read.configs.choosing import ConfigOptions, load_config
+from fluid.read.configs.model_config import ModelConfig
+from fluid.read.picture_files import is_pictures, pictures_in
 from fluid.run.environments import SetupError, python_for
 from fluid.run.reference import Paddle
+from fluid_onnx.api.opening import OpenedModel, opened_model
 from fluid_onnx.errors import OutputError, UsageError, ValidationError
 from fluid_onnx.running.backend_process import Runtime
 from fluid_onnx.running.onnx_file import OnnxFile
 from fluid_onnx.running.ports import Ports
 from fluid_onnx.translate.given_shapes import GivenShapes
-from fluid_onnx.validation import hashes
 from fluid_onnx.validation.judging import reach_verdict
-from fluid_onnx.validation.live_reference import ask_paddle, taps_to_record
+from fluid_onnx.validation.live_reference import ask_paddle, own_python, taps_to_record
 from fluid_onnx.validation.report import report_page
 from fluid_onnx.validation.reproducer import FILE_NAMES, check_folder, reproduce
 from fluid_onnx.validation.saved_reference import SavedReference, save_reference
 from fluid_onnx.validation.settings import ValidationOptions
+from fluid_onnx.validation.subject import Subject
 from fluid_onnx.validation.verdict import ValidationResult
 from fluid_onnx.write.files import PathLike, atomic_write, is_same_file, protecting, real_path, writable_target
+
+Paddles = Callable[[str], Paddle]  # gives the one that runs under an interpreter
 
 _IDLE_CONVERSION = (
     "--plugin and --opset_version had no effect: the file was checked as it is. Leave --onnx_model out to convert anew."
@@ -51,6 +56,13 @@ def validate(
     rtol: float | None = None,
     input_shape: GivenShapes | None = None,
     data: PathLike | None = None,
+    config: bool | PathLike = True,
+    dictionary: PathLike | None = None,
+    picture_size: Sequence[int] | None = None,
+    mean: float | Sequence[float] | None = None,
+    std: float | Sequence[float] | None = None,
+    scale: float | None = None,
+    channel_order: str | None = None,
     backend: str | None = None,
     paddle: str | None = None,
     paddle_python: PathLike | None = None,
@@ -72,30 +84,31 @@ def validate(
     options = ValidationOptions.from_names(locals())
     files = {"model_filename": model_filename, "params_filename": params_filename, "paddle_version": paddle_version}
     with protecting([plugins] if isinstance(plugins, str | Path) else plugins):
-        (result,) = validate_each(
-            [fluid_model], onnx_model, options, files, target=target, opset_version=opset_version, plugins=plugins
-        )
-    return result
+        conversion = {"target": target, "opset_version": opset_version, "plugins": plugins}
+        with paddles(options) as started:
+            return validate_one(started, fluid_model, onnx_model, options, files, conversion)
 
 
-def validate_each(
-    fluid_models: Sequence[PathLike | None],
+@contextmanager
+def paddles(options: ValidationOptions) -> Iterator[Paddles]:
+    """Each Paddle is started once, however many models it serves."""
+    with ExitStack() as stack:
+        yield functools.cache(lambda python: stack.enter_context(Paddle(python, options.timeout)))
+
+
+def validate_one(
+    started: Paddles,
+    fluid_model: PathLike | None,
     onnx_model: PathLike | None,
     options: ValidationOptions,
     files: Mapping[str, Any],
-    **conversion: Any,
-) -> list[ValidationResult]:
-    """Each Paddle is started once, however many models it serves."""
-    results = []
-    with ExitStack() as stack:
-        started = functools.cache(lambda python: stack.enter_context(Paddle(python, options.timeout)))
-        for model in fluid_models:
-            job = _Job(model, onnx_model, options, files, conversion)
-            if options.reference:
-                results.append(job.against_file(SavedReference(options.reference)))
-            else:
-                results.append(job.against_paddle(started(job.paddles_python())))
-    return results
+    conversion: Mapping[str, Any],
+) -> ValidationResult:
+    """`files` chooses among the model's files. `conversion` holds further keywords, for when there is no file yet."""
+    with nullcontext() if fluid_model is None else opened_model(fluid_model, files) as model:
+        result = _Job(model, onnx_model, options, conversion).run(started)
+    write_report(result, options.report)
+    return result
 
 
 def validate_with(
@@ -107,39 +120,55 @@ def validate_with(
     **conversion: Any,
 ) -> ValidationResult:
     """As `validate`, with a Paddle that is already running."""
-    return _Job(fluid_model, onnx_model, options, files or {}, conversion).against_paddle(paddle)
+    return validate_one(lambda _: paddle, fluid_model, onnx_model, options, files or {}, conversion)
+
+
+def judge_draft(model: OpenedModel, draft: Path, options: ValidationOptions) -> ValidationResult:
+    """It gathers all that the report needs, but leaves the writing to the caller."""
+    with paddles(options) as started:
+        return _Job(model, draft, options, {}).run(started)
 
 
 @dataclasses.dataclass
 class _Job:
-    fluid_model: PathLike | None
+    model: OpenedModel | None
     onnx_model: PathLike | None
     options: ValidationOptions
-    files: Mapping[str, Any]  # the keywords that choose among the model's files
-    conversion: Mapping[str, Any]  # further keywords, for when there is no `onnx_model`
+    conversion: Mapping[str, Any]
     remarks: list[str] = dataclasses.field(default_factory=list)
 
-    @functools.cached_property
-    def program(self) -> Program:
-        if self.fluid_model is None:
-            raise UsageError("Give --fluid_model, or else both --onnx_model and --reference.")
-        return load_program(Path(self.fluid_model), **self.files)
+    def run(self, started: Paddles) -> ValidationResult:
+        if self.options.reference:
+            return self._against_file(SavedReference(self.options.reference))
+        return self._against_paddle(started(self._paddles_python()))
 
-    def paddles_python(self) -> str:
+    @property
+    def _model(self) -> OpenedModel:
+        if self.model is None:
+            raise UsageError("Give --fluid_model, or else both --onnx_model and --reference.")
+        return self.model
+
+    @functools.cached_property
+    def _config(self) -> ModelConfig:
+        return load_config(self.model.program, self.options) if self.model else ModelConfig()
+
+    def _paddles_python(self) -> str:
         if not self.options.paddle:
-            return os.fspath(self.options.paddle_python or sys.executable)
+            return os.fspath(self.options.paddle_python or own_python(self._model.program, self.options.backend))
         try:
-            return python_for(self.program, announce=lambda text: print(text, file=sys.stderr, flush=True))
+            return python_for(self._model.program, announce=lambda text: print(text, file=sys.stderr, flush=True))
         except SetupError as error:
             raise ValidationError(str(error)) from None
 
-    def against_paddle(self, paddle: Paddle) -> ValidationResult:
-        options = self.options
-        model_hashes = hashes.of_model(self.program)
-        with self._opened() as (runtime, file, _):
-            ports = Ports(self.program, file)
-            reference = ask_paddle(paddle, ports, options)
+    def _against_paddle(self, paddle: Paddle) -> ValidationResult:
+        options, program = self.options, self._model.program
+        model_hashes = hashes.of_model(program)
+        with self._opened() as (runtime, file, scratch):
+            subject = Subject(program, self._config, file, options.data, scratch)
+            ports = Ports(program, subject.network)
+            reference = ask_paddle(paddle, ports, options, subject.picture_feeds(), self._config.usual_size())
             result, judge = reach_verdict(runtime, ports, reference, options)
+            subject.complete(result, runtime, reference, model_hashes)
             if options.reproducer:
                 result.notes.append(reproduce(options.reproducer, paddle, judge.trace, result.diagnosis))
             if options.save_reference:
@@ -149,23 +178,26 @@ class _Job:
                 reference = dataclasses.replace(reference, rounding=rounding)
                 save_reference(options.save_reference, ports, reference, taps, model_hashes)
                 result.notes.append(f"Paddle's answers are saved in {options.save_reference}.")
-            return self._finished(result, hashes.of_export(file) | model_hashes)
+            return self._finished(result, file, model_hashes)
 
-    def against_file(self, saved: SavedReference) -> ValidationResult:
-        if self.fluid_model is not None and hashes.of_model(self.program) != saved.hashes:
-            raise ValidationError(f"{saved.path}: it was saved for another model than {self.program.path}.")
+    def _against_file(self, saved: SavedReference) -> ValidationResult:
+        if self.model and hashes.of_model(self.model.program) != saved.hashes:
+            raise ValidationError(f"{saved.path}: it was saved for another model than {self.model.program.path}.")
         with self._opened() as (runtime, file, scratch):
-            program = saved.program(scratch) if self.fluid_model is None else self.program
-            ports = Ports(program, file, saved.taps)
-            result, _ = reach_verdict(runtime, ports, saved.reference(ports), self.options)
+            program = self.model.program if self.model else saved.program(scratch)
+            subject = Subject(program, self._config, file, None, scratch)
+            ports = Ports(program, subject.network, saved.taps)
+            reference = saved.reference(ports)
+            result, _ = reach_verdict(runtime, ports, reference, self.options)
+            subject.complete(result, runtime, reference, saved.hashes)
             result.reference += f" (saved in {saved.path})"
-            return self._finished(result, hashes.of_export(file) | saved.hashes)
+            return self._finished(result, file, saved.hashes)
 
     @contextmanager
     def _opened(self) -> Iterator[tuple[Runtime, OnnxFile, Path]]:
         """Give the runtime, the file to judge, and a folder for the while."""
-        options = self.options
-        sources = self.program.files() if self.fluid_model or not self.onnx_model else set()
+        options, model = self.options, self.model
+        sources = [*model.program.files(), *options.config_files(model.program)] if model else []
         try:
             with Runtime(options.backend, options.timeout) as runtime, tempfile.TemporaryDirectory() as scratch:
                 file = OnnxFile(self._export(Path(scratch)), Path(scratch))
@@ -182,32 +214,37 @@ class _Job:
         if self.onnx_model:
             if self.conversion.get("plugins") or self.conversion.get("opset_version"):
                 self.remarks.append(_IDLE_CONVERSION)
+            self.remarks += self._config.warnings
             return Path(self.onnx_model)
-        from fluid_onnx.api.conversion import convert
+        from fluid_onnx.api.conversion import convert_opened
+        from fluid_onnx.api.conversion_options import ConversionOptions
 
-        assert self.fluid_model is not None
         path = scratch / "export" / "model.onnx"
-        keywords = {"input_shape": self.options.input_shape, **self.files, **self.conversion}
-        self.remarks += convert(self.fluid_model, path, **keywords).warnings
+        shared = ["input_shape", "data", *(field.name for field in dataclasses.fields(ConfigOptions))]
+        options = ConversionOptions(**{name: getattr(self.options, name) for name in shared} | dict(self.conversion))
+        self.remarks += convert_opened(self._model, path, options).warnings
         return path
 
-    def _finished(self, result: ValidationResult, sha256: dict[str, str]) -> ValidationResult:
+    def _finished(self, result: ValidationResult, file: OnnxFile, model_hashes: dict[str, str]) -> ValidationResult:
         result.onnx_model = str(Path(self.onnx_model)) if self.onnx_model else None
-        result.sha256 = sha256
+        result.sha256 = hashes.of_files(onnx_model=[file.path], onnx_data=file.data_files) | model_hashes
         result.notes[:0] = [*self.remarks, *self.options.idle_flag_notes(converts=not self.onnx_model)]
-        if self.options.report:
-            write_report(result, self.options.report)
+        if self.model:
+            result.fluid_model = self.model.shown(result.fluid_model)
+            result.notes = list(map(self.model.shown, result.notes))
         return result
 
 
-def write_report(result: ValidationResult, path: Path) -> None:
-    with atomic_write(path) as file:
-        file.write(report_page(result).encode())
+def write_report(result: ValidationResult, path: Path | None) -> None:
+    if path:
+        with atomic_write(path) as file:
+            file.write(report_page(result).encode())
 
 
 def check_destinations(options: ValidationOptions, read: Sequence[Path]) -> None:
     """Before the long part, so that its result is not lost to a path that cannot be written."""
-    read = [*read, *filter(None, [options.data, options.reference])]
+    pictures = pictures_in(options.data) if options.data and is_pictures(options.data) else []
+    read = [*read, *pictures, *filter(None, [options.data, options.reference])]
     written = [path for path in (options.report, options.save_reference) if path]
     if options.reproducer:
         check_folder(options.reproducer)

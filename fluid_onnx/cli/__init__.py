@@ -8,13 +8,13 @@ import logging
 import os
 import signal
 import sys
-import traceback
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from types import FrameType
 from typing import NoReturn
 
-from fluid_onnx import __version__, errors
+from fluid_onnx import __version__
 from fluid_onnx.cli.flags import say, say_json
+from fluid_onnx.cli.outcomes import EXIT_ERROR, error_as_data, report_error
 from fluid_onnx.errors import FluidOnnxError, UsageError, our_faults_in
 
 COMMANDS = {
@@ -23,7 +23,7 @@ COMMANDS = {
     "inspect": "Show what is in a model, and whether it can be converted.",
     "ops": "List the supported operators.",
 }
-EXIT_ERROR = 2
+VERSION = f"fluid-onnx {__version__}"
 EXIT_INTERRUPTED = 130
 EXIT_BROKEN_PIPE = 141
 
@@ -42,31 +42,38 @@ class _Parser(argparse.ArgumentParser):
 def main(argv: Sequence[str] | None = None) -> int:
     """The `fluid-onnx` command."""
     parser = _Parser(prog="fluid-onnx", description="Export PaddlePaddle models to ONNX, and prove it.")
-    _add_version(parser)
+    _add_version(parser, VERSION)
     commands = parser.add_subparsers(required=True, metavar="COMMAND")
     for name, purpose in COMMANDS.items():
-        _set_up(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False), name)
+        _set_up(commands.add_parser(name, help=purpose, description=purpose, allow_abbrev=False), name, VERSION)
     return _run(parser, argv)
 
 
-def run_command(name: str, argv: Sequence[str] | None = None) -> int:
-    """One command by itself, as convert.py and validate.py are."""
-    parser = _Parser(description=COMMANDS[name], allow_abbrev=False)
-    _set_up(parser, name)
+def run_command(
+    name: str,
+    argv: Sequence[str] | None = None,
+    *,
+    introduction: str = "",
+    defaults: Mapping[str, object] | None = None,
+) -> int:
+    """One command by itself, as convert.py and validate.py are. `introduction` is for --help and --version."""
+    parser = _Parser(description=f"{introduction} {COMMANDS[name]}".strip(), allow_abbrev=False)
+    _set_up(parser, name, introduction or VERSION)
+    parser.set_defaults(**defaults or {})
     return _run(parser, argv)
 
 
-def _add_version(parser: argparse.ArgumentParser) -> None:
-    parser.add_argument("--version", "-v", action="version", version=f"fluid-onnx {__version__}")
+def _add_version(parser: argparse.ArgumentParser, version: str) -> None:
+    parser.add_argument("--version", "-v", action="version", version=version)
 
 
-def _set_up(parser: argparse.ArgumentParser, name: str) -> None:
+def _set_up(parser: argparse.ArgumentParser, name: str, version: str) -> None:
     command = importlib.import_module(f"fluid_onnx.cli.{name}")
     command.add_arguments(parser)
     parser.add_argument("--json", action="store_true", help="print the result, or the error, as JSON")
     if name != "convert":  # whose flag does more
         parser.add_argument("--debug", action="store_const", const=[], help="show an error's traceback")
-    _add_version(parser)
+    _add_version(parser, version)
     parser.set_defaults(run=command.run)
 
 
@@ -79,7 +86,7 @@ def _run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
         args = parser.parse_args(argv)
     except _FlagError as error:
         if "--json" in (sys.argv if argv is None else argv):
-            _say_as_json("UsageError", str(error))
+            say_json(error_as_data(error))
         argparse.ArgumentParser.error(error.parser, str(error))
     args.owns_process = argv is None
     previous = signal.signal(signal.SIGTERM, _interrupt)  # so that half-written files are removed then too
@@ -92,11 +99,9 @@ def _run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
         sys.stdout.flush()
         return status
     except FluidOnnxError as error:
-        if args.debug is not None:
-            say(traceback.format_exc(), sys.stderr)
-        return _fail(args, _public_name(error), str(error))
+        return _fail(args, error)
     except MemoryError:
-        return _fail(args, "MemoryError", "out of memory. Nothing was written.")
+        return _fail(args, MemoryError("out of memory. Nothing was written."))
     except KeyboardInterrupt:
         say("Interrupted.", sys.stderr)
         return EXIT_INTERRUPTED
@@ -107,16 +112,8 @@ def _run(parser: argparse.ArgumentParser, argv: Sequence[str] | None) -> int:
         signal.signal(signal.SIGTERM, previous)
 
 
-def _fail(args: argparse.Namespace, kind: str, message: str) -> int:
-    say(f"error: {message}", sys.stderr)
+def _fail(args: argparse.Namespace, error: Exception) -> int:
+    data = report_error(error, with_traceback=args.debug is not None)
     if args.json:
-        _say_as_json(kind, message)
+        say_json(data)
     return EXIT_ERROR
-
-
-def _say_as_json(kind: str, message: str) -> None:
-    say_json({"error": {"type": kind, "message": message}})
-
-
-def _public_name(error: FluidOnnxError) -> str:
-    return next(kind.__name__ for kind in type(error).__mro__ if kind.__name__ in errors.__all__)

@@ -9,6 +9,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING
 
 from fluid_onnx.cli import paddle2onnx, validate
+from fluid_onnx.cli.batch import run_on_models
 from fluid_onnx.cli.flags import (
     Pairs,
     add_model_arguments,
@@ -16,15 +17,19 @@ from fluid_onnx.cli.flags import (
     add_shape_argument,
     json_object,
     say,
-    say_json,
 )
+from fluid_onnx.cli.outcomes import Outcome
 from fluid_onnx.cli.startup import import_lightly
-from fluid_onnx.errors import OpsetError, UsageError
+from fluid_onnx.errors import UsageError
+from fluid_onnx.support.constants import DECODERS
+from fluid_onnx.support.text import byte_size
 from fluid_onnx.write.destination import Destination
 from fluid_onnx.write.files import PathLike, protecting
 
 if TYPE_CHECKING:
+    from fluid_onnx.api.conversion_options import ConversionOptions
     from fluid_onnx.api.conversion_result import ConversionResult
+    from fluid_onnx.api.opening import OpenedModel
 
 
 class _Metadata(Pairs):
@@ -43,12 +48,21 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     add("--outputs", nargs="+", action="extend", metavar="NAME", help="end the export at these variables")
     add("--rename", nargs="+", action=Pairs, metavar="OLD=NEW", help="rename inputs and outputs")
     add("--metadata", nargs="+", action=_Metadata, metavar="KEY=VALUE", help="store text; KEY=@FILE stores a file's")
+    add("--with_preprocessing", action="store_true", help="take a uint8 picture, and prepare it in the graph")
+    add(
+        "--with_postprocessing",
+        nargs="?",
+        const=True,
+        default=False,
+        choices=DECODERS,
+        help="decode the scores in the graph (default: as the config says)",
+    )
     add("--no_optimize", action="store_true", help="skip the rewrites of the whole graph")
     add("--external_data", action="store_true", help="put the weights in a file of their own, as past 2 GB")
     add = parser.add_argument_group("precision").add_argument
     add("--fp16", action="store_true", help="half precision inside, float32 inputs and outputs")
     add("--int8", action="store_true", help="quantise: dynamically, or statically with --calibration")
-    add("--calibration", metavar="FILE.npz", help="real inputs for static quantisation")
+    add("--calibration", metavar="PATH", help="real inputs for static quantisation: pictures, or an .npz")
     add("--keep_float", type=int, default=0, metavar="N", help="leave the N layers that suffer most unquantised")
     add_plugin_arguments(parser)
     parser.add_argument(
@@ -62,6 +76,7 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     validate.add_check_arguments(parser)
     paddle2onnx.add_arguments(parser)
+    parser.set_defaults(prefers_openvino=False)  # The stand-in for Paddle2ONNX sets it.
 
 
 def run(args: argparse.Namespace) -> int:
@@ -72,31 +87,42 @@ def run(args: argparse.Namespace) -> int:
     args.metadata = {key: _text_of(value) for key, value in (args.metadata or {}).items()}
     import_lightly(args)
     with protecting([*text_files, *args.plugin, args.calibration, args.data, args.reference, args.paddle_python]):
+        return run_on_models(args, _convert_one)
+
+
+def _convert_one(args: argparse.Namespace) -> Outcome:
+    from fluid_onnx.api.opening import opened_model
+
+    _options(args)  # Flags that do not fit are said before the model is read.
+    with opened_model(args.fluid_model, validate.file_choices(args)) as model:
         if args.validate:
-            return _convert_and_validate(args)
-        result = _convert_at_allowed_opset(args, args.onnx_model)
-        _report(args, result)
-        if args.json:
-            say_json(result.to_dict())
-        return 0
+            return _convert_and_validate(args, model)
+        result = _convert_at_allowed_opset(args, model, args.onnx_model)
+    _report(args, result)
+    return Outcome(0, result.to_dict(), _brief(result))
 
 
-def _convert_and_validate(args: argparse.Namespace) -> int:
+def _convert_and_validate(args: argparse.Namespace, model: OpenedModel) -> Outcome:
     from fluid_onnx.api.proving import convert_and_prove
 
     conversion, validation = convert_and_prove(
-        lambda path: _convert_at_allowed_opset(args, path),
-        args.fluid_model,
+        lambda path: _convert_at_allowed_opset(args, model, path),
+        model,
         Destination.of(args.onnx_model, args.external_data),
         validate.checked_options(args),
-        validate.file_choices(args),
     )
     _report(args, conversion)
-    if args.json:
-        say_json(validation.to_dict() | {"conversion": conversion.to_dict()})
-    else:
+    if not args.json:
         say(f"\n{validation}")
-    return 0 if validation.passed else validate.EXIT_MISMATCH
+    status, data, verdict = validate.outcome_of(validation)
+    return Outcome(status, data | {"conversion": conversion.to_dict()}, f"{_brief(conversion)}. {verdict}")
+
+
+def _brief(result: ConversionResult) -> str:
+    count = len(result.warnings)
+    return f"{byte_size(result.size)}, opset {result.opset}" + (
+        f", {count} warning{'s' * (count > 1)}" if count else ""
+    )
 
 
 def _text_of(value: str | Path) -> str:
@@ -116,30 +142,28 @@ def _report(args: argparse.Namespace, result: ConversionResult) -> None:
         say(f"warning: {warning}", sys.stderr)
 
 
-def _convert_at_allowed_opset(args: argparse.Namespace, path: PathLike) -> ConversionResult:
-    try:
-        return _convert(args, path, args.opset_version)
-    except OpsetError as error:
-        if not args.enable_auto_update_opset:
-            raise
-        result = _convert(args, path, error.needed)
-    note = f"The opset is {result.opset}, not {args.opset_version}: it is the lowest that works."
-    return replace(result, notes=(note, *result.notes))
+def _convert_at_allowed_opset(args: argparse.Namespace, model: OpenedModel, path: PathLike) -> ConversionResult:
+    from fluid_onnx.api.conversion import convert_at_any_opset, convert_opened
+    from fluid_onnx.api.portability import for_openvino_too
+
+    convert = convert_at_any_opset if args.enable_auto_update_opset else convert_opened
+    options = _options(args)
+    if args.prefers_openvino and not options.target:
+        return for_openvino_too(lambda target: convert(model, path, replace(options, target=target)))
+    return convert(model, path, options)
 
 
-def _convert(args: argparse.Namespace, path: PathLike, opset: int | None) -> ConversionResult:
-    from fluid_onnx.api.conversion import convert_files
+def _options(args: argparse.Namespace) -> ConversionOptions:
     from fluid_onnx.api.conversion_options import ConversionOptions
 
     respelled = {
-        "opset_version": opset,
         "inputs": _names("--inputs", args.inputs),
         "outputs": _names("--outputs", args.outputs),
         "optimize": not args.no_optimize,
         "plugins": args.plugin,
         "debug": False if args.debug is None else args.debug,
     }
-    return convert_files(args.fluid_model, path, ConversionOptions.from_names(vars(args) | respelled))
+    return ConversionOptions.from_names(vars(args) | respelled)
 
 
 def _names(flag: str, words: list[str] | None) -> list[str] | None:

@@ -6,10 +6,13 @@ import argparse
 import json
 import sys
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any, TextIO
 
 from fluid_onnx.support.constants import DEFAULT_OPSET, FIRST_OPSET, LAST_OPSET, LOWEST_ASKED_OPSET, TARGET_NAMES
 from fluid_onnx.support.text import plain, printable
+
+MODEL_FORMS = "a folder, a program file, a path prefix, or a tar or zip archive"
 
 
 def say(text: str, stream: TextIO | None = None) -> None:
@@ -69,17 +72,61 @@ def add_file_arguments(parser: argparse.ArgumentParser) -> None:
     parser.add_argument("--paddle_version", metavar="X.Y", help="the Paddle that saved it, if the file does not say")
 
 
+def add_config_arguments(parser: argparse.ArgumentParser) -> None:
+    group = parser.add_argument_group("the model's config, or what stands in for it")
+    either = group.add_mutually_exclusive_group().add_argument
+    either("--config", type=Path, default=True, metavar="FILE", help="default: the inference.yml or the like beside it")
+    either("--no_config", dest="config", action="store_false", help="use none")
+    add = group.add_argument
+    add("--dictionary", type=Path, metavar="FILE", help="a recogniser's characters, one a line")
+    add("--picture_size", type=_picture_size, metavar="HEIGHT,WIDTH", help="resize pictures to this")
+    add("--scale", type=_number, metavar="S", help="a pixel becomes (pixel * S - mean) / std (default: 1/255)")
+    add("--mean", type=_numbers, metavar="M[,M,M]", help="for all channels or for each (default: 0)")
+    add("--std", type=_numbers, metavar="S[,S,S]", help="likewise (default: 1)")
+    add("--channel_order", type=str.upper, choices=["RGB", "BGR"], help="that the model takes (default: RGB)")
+
+
+def _number(text: str) -> float:
+    from fluid.read.configs.documents import parse_number
+
+    try:
+        return parse_number(text)
+    except ValueError as error:
+        raise argparse.ArgumentTypeError(str(error)) from None
+
+
+def _numbers(text: str) -> list[float]:
+    return [_number(word) for word in text.strip("[]() ").split(",")]
+
+
+def _picture_size(text: str) -> list[int]:
+    """One number stands for a square."""
+    words = text.strip("[]() ").replace(" ", "").split(",")
+    if len(words) > 2 or not all(word.isdecimal() for word in words):
+        raise argparse.ArgumentTypeError(f"'{text}' is not a height and a width, as in 48,192")
+    return [int(words[0]), int(words[-1])]
+
+
 def add_model_arguments(parser: argparse.ArgumentParser, required: bool) -> None:
     parser.add_argument(
         "--fluid_model",
         "--model_dir",
         "-m",
         required=required,
+        nargs="+",
         metavar="PATH",
-        help="the Paddle model: a folder, a program file or a path prefix",
+        help=f"the Paddle model: {MODEL_FORMS}; or several, or a tree of them",
     )
-    parser.add_argument("--onnx_model", "--save_file", "-s", required=required, metavar="FILE", help="the ONNX file")
+    parser.add_argument(
+        "--onnx_model",
+        "--save_file",
+        "-s",
+        required=required,
+        metavar="FILE",
+        help="the ONNX file; for several models, a folder",
+    )
     add_file_arguments(parser)
+    add_config_arguments(parser)
     add_target_argument(parser)
     parser.add_argument(
         "--opset_version",

@@ -6,15 +6,17 @@ import argparse
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from fluid_onnx.cli.batch import run_on_models
 from fluid_onnx.cli.flags import add_model_arguments, add_plugin_arguments, add_shape_argument, say, say_json
+from fluid_onnx.cli.outcomes import EXIT_MISMATCH, Outcome
 from fluid_onnx.errors import UsageError
 from fluid_onnx.running.backends import BACKENDS
-from fluid_onnx.write.files import protecting
+from fluid_onnx.write.files import PathLike, protecting
 
 if TYPE_CHECKING:
     from fluid_onnx.validation.settings import ValidationOptions
+    from fluid_onnx.validation.verdict import ValidationResult
 
-EXIT_MISMATCH = 1
 SAMPLES = Path(__file__).parents[2] / "extras"
 FILE_FLAGS = ("model_filename", "params_filename", "paddle_version")
 
@@ -33,7 +35,7 @@ def add_check_arguments(parser: argparse.ArgumentParser) -> None:
     add("--b", type=float, help="upper end of the random data (default: 1)")
     add("--batch_size", type=int, metavar="N", help="samples in a batch (default: 10)")
     add("--seed", type=int, metavar="N", help="seed of the random data (default: 0)")
-    add("--data", type=Path, metavar="FILE", help="real inputs: an .npz with an array for each, or an .npy")
+    add("--data", type=Path, metavar="PATH", help="real inputs: pictures, an .npz with an array for each, or an .npy")
     add("--expected_decimal", type=int, metavar="N", help="decimals that must agree (default: to within rounding)")
     add("--rtol", type=float, metavar="R", help="also accept an error up to this share of an output's largest value")
     add("--backend", choices=list(BACKENDS), help="the ONNX runtime (default: that of --target)")
@@ -47,18 +49,34 @@ def add_check_arguments(parser: argparse.ArgumentParser) -> None:
 
 
 def run(args: argparse.Namespace) -> int:
-    from fluid_onnx.api.validating import validate_each
+    from fluid_onnx.api.validating import paddles, validate_one
 
-    is_one = bool(args.fluid_model or args.reference)
-    models = [args.fluid_model] if is_one else _samples(args)
     conversion = {"target": args.target, "opset_version": args.opset_version, "plugins": args.plugin}
-    with protecting(args.plugin):
-        results = validate_each(models, args.onnx_model, checked_options(args), file_choices(args), **conversion)
+    with protecting(args.plugin), paddles(checked_options(args)) as started:
+
+        def check(model: PathLike | None, args: argparse.Namespace) -> ValidationResult:
+            return validate_one(started, model, args.onnx_model, checked_options(args), file_choices(args), conversion)
+
+        def check_and_say(args: argparse.Namespace) -> Outcome:
+            result = check(args.fluid_model, args)
+            if not args.json:
+                say(str(result))
+            return outcome_of(result)
+
+        if args.fluid_model or args.reference:
+            return run_on_models(args, check_and_say)
+        results = [check(sample, args) for sample in _samples(args)]
     if args.json:
-        say_json(results[0].to_dict() if is_one else [result.to_dict() for result in results])
+        say_json([result.to_dict() for result in results])
     else:
         say("\n\n".join(map(str, results)))
     return 0 if all(results) else EXIT_MISMATCH
+
+
+def outcome_of(result: ValidationResult) -> Outcome:
+    if result.passed:
+        return Outcome(0, result.to_dict(), result.verdict)
+    return Outcome(EXIT_MISMATCH, result.to_dict(), f"MISMATCH: {result.verdict}")
 
 
 def file_choices(args: argparse.Namespace) -> dict[str, str | None]:

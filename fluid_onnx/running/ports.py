@@ -29,8 +29,13 @@ class Source(NamedTuple):
 
 
 class Ports:
-    def __init__(self, program: Program, file: OnnxFile, recorded: Collection[Tap] | None = None) -> None:
-        """`recorded` holds the only inner values that can be had, where Paddle itself is not there."""
+    def __init__(
+        self, program: Program, file: OnnxFile, recorded: Collection[Tap] | None = None, *, binds_outputs: bool = True
+    ) -> None:
+        """`recorded` holds the only inner values that can be had, where Paddle itself is not there.
+
+        `binds_outputs` is false for a file with postprocessing, whose outputs are none of Paddle's.
+        """
         self.program, self.file, self._recorded = program, file, recorded
         self.notes: list[str] = []
         self.false_names: set[str] = set()  # tensors that turned out to hold something else than their name says
@@ -47,7 +52,7 @@ class Ports:
                     tap = Tap(variable, operator.index)
                     self._taps[variable] = self._taps[program.tensor_name(operator, variable)] = tap
         self.inputs = self._bind("input", list(file.inputs), program.inputs)
-        self.outputs = self._bind("output", file.outputs, program.outputs)
+        self.outputs = self._bind("output", file.outputs if binds_outputs else [], program.outputs)
         missing = [name for name in program.outputs if Source(name) not in self.outputs.values()]
         if missing:
             self.notes.append(f"The export is a part of the model: it lacks the outputs {', '.join(missing)}.")

@@ -2,12 +2,12 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
 from pathlib import Path
 
 import numpy as np
 
-from fluid.program import Variable
+from fluid.program import Program, Variable
 from fluid.run.worker import Tensor
 from fluid_onnx.errors import UsageError
 from fluid_onnx.graph.element_types import is_float, is_integer
@@ -45,6 +45,17 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
     file = ArrayFile(path, advice)
     # The project's recordings mark their inputs with this prefix.
     return {name.removeprefix("in:"): file[name] for name in file.names}
+
+
+def shapes_in(path: Path, program: Program, rename: Mapping[str, str]) -> Iterator[tuple[str, tuple[int, ...]]]:
+    """The inputs that a file for `--data` or `--calibration` has arrays for, and their shapes."""
+    old_names = {new: old for old, new in rename.items()}
+    for key, array in read_arrays(path).items():
+        unnumbered = key.rpartition("/")[0]  # as in x/0
+        names = program.inputs if key.startswith("arr_") and len(program.inputs) == 1 else [key, unnumbered]
+        for name in (old_names.get(each, each) for each in names):
+            if name in program.inputs:
+                yield name, array.shape
 
 
 def _tensor(path: Path, variable: Variable, arrays: Mapping[str, np.ndarray]) -> Tensor:

@@ -13,3 +13,13 @@ PRODUCER = "fluid-onnx"
 # Keys of the metadata that an export leaves for validation.
 RENAMED_KEY = "fluid_onnx.renamed"
 PRECISION_KEY = "fluid_onnx.precision"
+NETWORK_KEY = "fluid_onnx.network"
+# And for its users.
+SOURCE_KEY = "fluid_onnx.source"
+OPTIONS_KEY = "fluid_onnx.options"
+PREPARATION_KEY = "preprocessing"
+LABELS_KEY = "labels"
+CHARACTERS_KEY = "character"  # as RapidOCR calls the dictionary
+
+PICTURE_INPUT = "rgb"  # of an export with preprocessing
+DECODERS = ("top_k", "mask", "ctc")

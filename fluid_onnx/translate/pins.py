@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from fluid.program import origin_of
-from fluid_onnx.errors import UnsupportedError, UsageError
+from fluid_onnx.errors import FluidOnnxError, UnsupportedError, UsageError
 from fluid_onnx.graph.values import Dim, Model, Node
 from fluid_onnx.translate.dispatch import describe
 from fluid_onnx.translate.walk import Converted, Shapes, Walk, all_operators
@@ -24,22 +24,43 @@ class Freed(NamedTuple):
     symbol: str
 
 
+class PinnedError(UsageError):
+    def __init__(self, message: str, reason: str) -> None:
+        super().__init__(message, reason)
+        self.reason = reason
+
+    def __str__(self) -> str:
+        return str(self.args[0])
+
+
 def check_freed_sizes(walk: Walk, shapes: Shapes, converted: Converted) -> None:
     trials = _Trials(walk, shapes, converted.model)
     for size in {size.symbol: size for size in trials.freed}.values():
         if pin := trials.pin_of(size):
-            raise UsageError(
+            raise PinnedError(
                 f"--input_shape: axis {size.axis} of '{size.input}' cannot be freed. It is pinned to {size.saved} by "
-                f"{pin}\nKeep it at {size.saved}, or save the model again with None for that size."
+                f"{pin}\nKeep it at {size.saved}, or save the model again with None for that size.",
+                reason=f"axis {size.axis} is pinned to {size.saved} by {pin}",
             )
+
+
+def takes_larger_pictures(walk: Walk, name: str, converted: Converted) -> bool:
+    """With one trial, at twice the height and width, since nobody has asked for it."""
+    model = converted.model
+    shapes = _input_shapes(walk, model)
+    *others, height, width = shapes[name]
+    try:
+        trial = walk.at_lowest_opset(model.opset, {**shapes, name: [*others, 2 * int(height), 2 * int(width)]}).model
+    except FluidOnnxError:  # even a bug of ours, which must not cost the conversion that has succeeded
+        return False
+    return _spilling_reshape(model, trial) is None
 
 
 class _Trials:
     def __init__(self, walk: Walk, shapes: Shapes, model: Model) -> None:
         self._walk = walk
         self._model = model
-        inputs = zip(model.input_names, model.graph.inputs, strict=True)
-        self._shapes = {name: value.dims for name, value in inputs if name in walk.cut.inputs}
+        self._shapes = _input_shapes(walk, model)
         self.freed = list(self._find_freed(shapes))
 
     def _find_freed(self, shapes: Shapes) -> Iterator[Freed]:
@@ -84,16 +105,24 @@ class _Trials:
         return self._walk.at_lowest_opset(self._model.opset, shapes).model
 
     def _spill(self, size: Freed, as_saved: Model, trial: Model) -> str | None:
-        """A reshape to [-1, 512] takes a larger image, but makes more samples of it."""
         if size.axis == 0 or size.saved == 1:
             return None
-        keeping = {node.origins for node in _reshapes(as_saved) if _keeps_first_axis(node)}
-        spilling = (node for node in _reshapes(trial) if node.origins in keeping and not _keeps_first_axis(node))
-        node = next(spilling, None)
+        node = _spilling_reshape(as_saved, trial)
         return f"{self._describe(node)}, which would spread each sample over the batch." if node else None
 
     def _describe(self, node: Node) -> str:
         return next(describe(each) for each in all_operators(self._walk.cut) if origin_of(each) == node.origins[0])
+
+
+def _input_shapes(walk: Walk, model: Model) -> dict[str, tuple[Dim, ...]]:
+    inputs = zip(model.input_names, model.graph.inputs, strict=True)
+    return {name: value.dims for name, value in inputs if name in walk.cut.inputs}
+
+
+def _spilling_reshape(as_saved: Model, trial: Model) -> Node | None:
+    """A reshape to [-1, 512] takes a larger image, but makes more samples of it."""
+    keeping = {node.origins for node in _reshapes(as_saved) if _keeps_first_axis(node)}
+    return next((node for node in _reshapes(trial) if node.origins in keeping and not _keeps_first_axis(node)), None)
 
 
 def _reshapes(model: Model) -> list[Node]:

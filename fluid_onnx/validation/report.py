@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import base64
 import html
 import math
 from collections.abc import Iterable, Mapping, Sequence
@@ -9,11 +10,12 @@ from importlib import resources
 
 from fluid_onnx.support.text import printable
 from fluid_onnx.validation import summary
-from fluid_onnx.validation.verdict import TensorComparison, ValidationResult
+from fluid_onnx.validation.verdict import Sighting, TensorComparison, ValidationResult
 
 _WIDTH, _HEIGHT = 960, 320
 _LEFT, _RIGHT, _TOP, _BOTTOM = 64, 944, 30, 280
 _LOWEST, _HIGHEST = -9, 1  # powers of ten; the ends also hold all that lies beyond them
+_POLICY = "default-src 'none'; style-src 'unsafe-inline'; img-src data:"
 _PARTS = {
     "onnx_model": "the ONNX file",
     "onnx_data": "its external data",
@@ -38,6 +40,9 @@ def report_page(result: ValidationResult) -> str:
     if diagnosis:
         body += [f"<h2>{_text(summary.diagnosis_heading(diagnosis))}</h2>", f"<p>{_text(diagnosis.explanation)}</p>"]
         body += [_facts(summary.diagnosis_facts(diagnosis))] if diagnosis.operator else []
+    if worst := result.worst_picture:
+        sides = _sighting("Paddle", worst.paddle) + _sighting("The export", worst.export)
+        body += [f"<h2>Worst picture: {_text(worst.path)}</h2>", f'<div class="sides">{sides}</div>']
     body.append("<h2>Outputs</h2>")
     for number, run in summary.shown_runs(result):
         body.append(f"<h3>Run {number} of {len(result.runs)}: {_text(summary.describe_inputs(run))}</h3>")
@@ -54,11 +59,19 @@ def report_page(result: ValidationResult) -> str:
     head = [
         '<meta charset="utf-8">',
         '<meta name="viewport" content="width=device-width, initial-scale=1">',
-        """<meta http-equiv="Content-Security-Policy" content="default-src 'none'; style-src 'unsafe-inline'">""",
+        f'<meta http-equiv="Content-Security-Policy" content="{_POLICY}">',
         f"<title>Validation of {_text(result.fluid_model)}</title>",
         f"<style>{style}</style>",
     ]
     return "\n".join(['<!doctype html><html lang="en"><head>', *head, "</head><body>", *body, "</body></html>", ""])
+
+
+def _sighting(side: str, sighting: Sighting) -> str:
+    source = f"data:image/jpeg;base64,{base64.b64encode(sighting.jpeg).decode()}"
+    lines = "".join(f"<li>{_text(line)}</li>" for line in sighting.lines)
+    return (
+        f'<div><h3>{side}</h3><img src="{source}" alt="The picture, with what was found in it"><ul>{lines}</ul></div>'
+    )
 
 
 def _plot(tensors: Sequence[TensorComparison], marked: int | None, caption: str) -> str:

@@ -8,9 +8,11 @@ from dataclasses import dataclass, fields
 from pathlib import Path
 from typing import Any
 
+from fluid.read.configs.choosing import ConfigOptions
 from fluid_onnx.errors import UsageError
 from fluid_onnx.running.backends import DEFAULT_BACKEND
 from fluid_onnx.running.ports import Ports
+from fluid_onnx.support.constants import PICTURE_INPUT
 from fluid_onnx.support.text import nearest
 from fluid_onnx.translate.given_shapes import GivenShapes, checked_shapes
 from fluid_onnx.validation.tolerance import DEFAULT_DECIMAL, Tolerance
@@ -23,7 +25,7 @@ _NOT_WITH_A_REFERENCE = ("data", "paddle", "paddle_python", "save_reference", "r
 
 
 @dataclass(frozen=True, kw_only=True)
-class ValidationOptions:
+class ValidationOptions(ConfigOptions):
     """Named as the command's flags are."""
 
     a: float = 0.0
@@ -99,6 +101,8 @@ class ValidationOptions:
         shapes, program = ports.fixed_shapes(), ports.program
         for given, sizes in checked_shapes(self.input_shape).items():
             name = ports.file.renamed.get(given, given)
+            if name == PICTURE_INPUT and name not in program.inputs:
+                continue  # It shaped an export with preprocessing, whose network is what `ports` stands for.
             if name not in program.inputs:
                 if any(ports.file.renamed.get(own, own) == name for own in ports.inputs):
                     continue  # The input of a cut, whose value and shape come from Paddle.

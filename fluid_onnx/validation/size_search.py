@@ -33,10 +33,11 @@ _PATIENCE_IN_RUNS = 10
 
 
 class SizeSearch:
-    """Nothing in a model says which sizes it takes, so they are tried in Paddle, with a batch of one for speed."""
+    """Nothing in a program says which sizes it takes, so they are tried in Paddle, with a batch of one for speed."""
 
-    def __init__(self, paddle: Paddle, ports: Ports, inputs: RandomInputs) -> None:
+    def __init__(self, paddle: Paddle, ports: Ports, inputs: RandomInputs, usual_size: tuple[int, int] | None) -> None:
         self._paddle, self._ports, self._inputs = paddle, ports, inputs
+        self._usual = [Sizes(1, *usual_size, freed=True)] if usual_size else []
         self._tried: set[str] = set()
         self._rejections: list[RejectedError] = []
         self._crashes = 0
@@ -50,7 +51,7 @@ class SizeSearch:
         If it `may_widen` the range of values, it does so where that may wake more of the model.
         """
         styles: list[Style] = ["rows", "minimal"] if self._inputs.sequences else ["minimal", "aligned"]
-        guesses = [*self._ladder(1), *self._ladder(batch_size)]
+        guesses = [*self._ladder(1), *self._usual, *self._ladder(batch_size)]
         guesses += [replace(guesses[0], style=style) for style in styles]
         found = self._first([*guesses, *(Sizes(1, height, width) for height, width in _SMALL_MAPS)])
         if not found:
@@ -61,7 +62,8 @@ class SizeSearch:
         larger = self._first(self._larger_batches(sizes, batch_size)) if sizes.batch == 1 else None
         other = self._first(self._other_sizes(sizes, batch_size))
         ordered = [found, other, larger] if batch_size == 1 else [larger, None if larger and other else found, other]
-        trials = [each[1] for each in ordered if each]
+        usual = self._first(replace(each, style=sizes.style) for each in self._usual)
+        trials = [each[1] for each in (*ordered, usual) if each]
         if may_widen and self._may_be_idle(trials):
             trials += self._if_accepted(
                 [replace(sizes, batch=max(sizes.batch, 2), wide=True), replace(sizes, wide=True)]
@@ -76,7 +78,7 @@ class SizeSearch:
         return trials
 
     def small_trial(self) -> Trial | None:
-        return next(iter(self._if_accepted(self._ladder(1))), None)
+        return next(iter(self._if_accepted([*self._ladder(1), *self._usual])), None)
 
     def _may_be_idle(self, trials: list[Trial]) -> bool:
         operators = list(self._ports.program.block.walk())

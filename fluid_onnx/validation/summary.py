@@ -32,6 +32,8 @@ def summary(result: ValidationResult) -> str:
     outputs_differ = not all(run.passed for run in result.runs)
     if outputs_differ and result.worst_sample and result.worst_sample.sample is not None:
         lines.append(f"Worst: {describe_worst(result.worst_sample)}")
+    if result.worst_picture:
+        lines.append(f"Worst picture: {result.worst_picture.path}")
     lines += describe_agreement(result)
     if result.diagnosis:
         lines += describe_diagnosis(result.diagnosis, _BRIEF_FACTS)

@@ -95,6 +95,21 @@ class WorstSample:
     got: complex | None = None
 
 
+@dataclass(frozen=True)
+class Sighting:
+    """What one side finds in a picture."""
+
+    lines: list[str]
+    jpeg: bytes = field(repr=False)  # the picture, with any boxes or mask drawn on it
+
+
+@dataclass(frozen=True)
+class WorstPicture:
+    path: str
+    paddle: Sighting
+    export: Sighting
+
+
 @dataclass
 class ValidationResult:
     """`str()` of it is what the command prints."""
@@ -112,6 +127,7 @@ class ValidationResult:
     notes: list[str] = field(default_factory=list)
     sha256: dict[str, str] = field(default_factory=dict)  # of `onnx_model`, `onnx_data`, `program` and `parameters`
     worst_sample: WorstSample | None = None
+    worst_picture: WorstPicture | None = None  # where the data is pictures
     diagnosis: Diagnosis | None = None
     tensors: list[TensorComparison] = field(default_factory=list)  # of one run, where inner tensors were compared
 
@@ -125,4 +141,7 @@ class ValidationResult:
 
     def to_dict(self) -> dict[str, Any]:
         """Return plain data for strict JSON, in which an infinite error is the string "inf"."""
-        return dict(plain(asdict(self)))
+        data = asdict(self)
+        if worst := self.worst_picture:
+            data["worst_picture"] = {"path": worst.path, "paddle": worst.paddle.lines, "export": worst.export.lines}
+        return dict(plain(data))

@@ -8,7 +8,7 @@ import pytest
 from fluid.program import StoredTensor
 from fluid.read.load import load_program
 from fluid_onnx.api.conversion_options import ConversionOptions
-from fluid_onnx.api.translation import translate
+from fluid_onnx.api.translation import planned, translate_plan
 from fluid_onnx.compress.half import to_half_precision
 from fluid_onnx.graph.builder import Builder
 from fluid_onnx.graph.copying import copy_of
@@ -24,7 +24,9 @@ from tests.converting import DIGITS, TAGGER
 @pytest.mark.parametrize("path", [DIGITS, TAGGER], ids=["layers", "loops"])
 def test_a_change_to_a_copy_leaves_the_original(path):
     options = ConversionOptions()
-    converted = translate(load_program(path), options)
+    program = load_program(path)
+    with planned(program, options) as plan:
+        converted = translate_plan(program, plan, options)
     model = converted.model
     run_passes(model, converted.scope, options.passes)
     before = graph_text(model.graph)

@@ -123,7 +123,8 @@ def test_metadata_keeps_a_file_exactly(capsys, tmp_path, out):
     pairs = [f"character=@{tmp_path / 'keys.txt'}", "note=a=b", "--metadata", "handle=@@team"]
     assert command(capsys, "convert", "-m", DIGITS, "-s", out, "--metadata", *pairs)[0] == 0
     stored = {entry.key: entry.value for entry in onnx.load(out).metadata_props}
-    assert stored == {"character": dictionary, "note": "a=b", "handle": "@team"}
+    given = {key: text for key, text in stored.items() if not key.startswith("fluid_onnx.")}
+    assert given == {"character": dictionary, "note": "a=b", "handle": "@team"}
 
 
 def test_an_overwritten_input_that_is_also_an_output(tmp_path, out):

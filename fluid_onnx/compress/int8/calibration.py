@@ -8,10 +8,13 @@ from pathlib import Path
 import numpy as np
 
 from fluid.program import Program
+from fluid.read.picture_files import is_pictures, pictures_in, spread
 from fluid_onnx.errors import UsageError
 from fluid_onnx.graph.element_types import is_float
 from fluid_onnx.running.backends import Arrays, Runner
+from fluid_onnx.running.metadata import network_bounds, stored_preparation
 from fluid_onnx.running.onnx_file import OnnxFile
+from fluid_onnx.running.picture_data import PictureFeeder, naming_picture
 from fluid_onnx.running.ports import Ports
 from fluid_onnx.running.random_inputs import RandomInputs, Sizes
 from fluid_onnx.running.user_data import read_arrays
@@ -22,7 +25,10 @@ RANDOM_SAMPLES = 2
 
 def random_samples(program: Program, file: OnnxFile, run: Runner) -> list[Arrays]:
     """Inputs of the first sizes that the model takes. A cut's inner inputs cannot be made up, so it gets none."""
-    binding, samples = Ports(program, file), []
+    if (bounds := network_bounds(file)) and bounds.inputs:
+        feeder = _feeder(program, file)
+        return [feeder.for_export(rgb) for rgb in feeder.made_up()[:RANDOM_SAMPLES]]
+    binding, samples = Ports(program, file, binds_outputs=not bounds), []
     if not all(isinstance(source.value, str) for source in binding.inputs.values()):
         return []
     inputs = RandomInputs(program, binding.fixed_shapes(), 0, 1, seed=0)
@@ -42,7 +48,24 @@ def random_samples(program: Program, file: OnnxFile, run: Runner) -> list[Arrays
     return samples
 
 
-def calibration_samples(path: Path, file: OnnxFile, run: Runner) -> list[Arrays]:
+def calibration_samples(path: Path, program: Program, file: OnnxFile, run: Runner) -> list[Arrays]:
+    if not is_pictures(path):
+        return _array_samples(path, file, run)
+    feeder, samples = _feeder(program, file), []
+    for picture in spread(pictures_in(path)):
+        with naming_picture(picture):
+            samples.append(feeder.for_export(feeder.read(picture)))
+        _try_out(samples[-1], picture, file, run)
+    return samples
+
+
+def _feeder(program: Program, file: OnnxFile) -> PictureFeeder:
+    preparation = stored_preparation(file)
+    assert preparation  # Without one, the conversion has stopped earlier.
+    return PictureFeeder(program, file, preparation)
+
+
+def _array_samples(path: Path, file: OnnxFile, run: Runner) -> list[Arrays]:
     """Arrays `x` hold samples along their first axis; arrays `x/0`, `x/1`, ... are whole inputs, of any sizes."""
     arrays = read_arrays(path)
     names = list(file.inputs)
@@ -64,14 +87,19 @@ def calibration_samples(path: Path, file: OnnxFile, run: Runner) -> list[Arrays]
         for name, array in sample.items():
             if is_float(array.dtype) and np.isnan(array).any():
                 raise UsageError(f"{path}: a sample for '{name}' holds NaN, which has no range to calibrate on.")
-        try:
-            for name, array in sample.items():
-                sample[name] = array.astype(file.input_dtype(name), casting="same_kind")
-            run(sample)
-        except Exception as error:
-            shapes = ", ".join(f"{name}: {array.dtype}{list(array.shape)}" for name, array in sample.items())
-            raise UsageError(f"{path}: the model does not take the sample {shapes}: {error}") from None
+        _try_out(sample, path, file, run)
     return samples
+
+
+def _try_out(sample: Arrays, source: Path, file: OnnxFile, run: Runner) -> None:
+    """Give the sample the types of the inputs, and make sure that the model takes it."""
+    try:
+        for name, array in sample.items():
+            sample[name] = array.astype(file.input_dtype(name), casting="same_kind")
+        run(sample)
+    except Exception as error:
+        shapes = ", ".join(f"{name}: {array.dtype}{list(array.shape)}" for name, array in sample.items())
+        raise UsageError(f"{source}: the model does not take the sample {shapes}: {error}") from None
 
 
 def _rows(group: Arrays, file: OnnxFile) -> list[Arrays]:

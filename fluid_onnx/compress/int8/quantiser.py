@@ -16,6 +16,7 @@ from typing import Any
 import numpy as np
 import onnx
 
+from fluid.installing import require
 from fluid_onnx.compress.int8.quantisable import Layers, restore_order
 from fluid_onnx.compress.int8.zero_points import centre_zero_points
 from fluid_onnx.errors import UnsupportedError, UsageError
@@ -77,7 +78,8 @@ def _import_tools() -> Any:
     try:
         import onnxruntime.quantization
     except ImportError as error:
-        raise UsageError(f"--int8 needs onnxruntime ({error}). Run: pip install onnxruntime sympy") from None
+        require("--int8", "onnxruntime", "sympy")
+        raise UsageError(f"--int8 needs onnxruntime's quantiser, which does not import ({error}).") from None
     return onnxruntime.quantization
 
 

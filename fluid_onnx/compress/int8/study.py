@@ -94,7 +94,7 @@ class _Study:
             raise UnsupportedError(f"--int8 has to run the model, which onnxruntime cannot load: {error}") from error
         file = OnnxFile(quantiser.source, quantiser.source.parent)
         self._samples = (
-            calibration_samples(calibration, file, run) if calibration else random_samples(program, file, run)
+            calibration_samples(calibration, program, file, run) if calibration else random_samples(program, file, run)
         )
         self._expected = [run(sample) for sample in self._samples]
 

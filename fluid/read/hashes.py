@@ -1,4 +1,4 @@
-"""SHA-256 of the files that a verdict is about."""
+"""SHA-256 of the files that an export was made from, or that a verdict is about."""
 
 from __future__ import annotations
 
@@ -7,21 +7,16 @@ from collections.abc import Collection
 from pathlib import Path
 
 from fluid.program import Program
-from fluid_onnx.running.onnx_file import OnnxFile
 
-_CHUNK = 1 << 20
+_CHUNK = 1 << 22  # Large, since a thread that hashes waits for the interpreter's lock after each.
 
 
 def of_model(program: Program) -> dict[str, str]:
     parameters = {variable.stored.path for variable in program.variables.values() if variable.stored}
-    return _hashes(program=[program.path], parameters=parameters)
+    return of_files(program=[program.path], parameters=parameters)
 
 
-def of_export(file: OnnxFile) -> dict[str, str]:
-    return _hashes(onnx_model=[file.path], onnx_data=file.data_files)
-
-
-def _hashes(**parts: Collection[Path]) -> dict[str, str]:
+def of_files(**parts: Collection[Path]) -> dict[str, str]:
     return {part: _joined(paths) for part, paths in parts.items() if paths}
 
 

@@ -1,0 +1,1 @@
+"""Archives, configs, pictures and the stand-in for Paddle2ONNX."""
