@@ -1,0 +1,1 @@
+"""Paddle2ONNX's command and functions, for the distribution in stand-in/."""
