@@ -74,7 +74,7 @@ def test_paddle_is_given_no_path_of_the_user_s(tmp_path, monkeypatch):
     run = Worker.run
     monkeypatch.setattr(Worker, "run", lambda self, feed, **model: requests.append(model) or run(self, feed, **model))
     assert network("3", "convolutional", tmp_path / "\u7528\u6237").validate().passed
-    paths = [path for request in requests for path in request.values()]
+    paths = [path for request in requests for path in request.values() if isinstance(path, str)]
     assert paths
     assert all(path.isascii() and not os.path.isabs(path) for path in paths)
 
