@@ -6,7 +6,6 @@ import os
 import shutil
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from pathlib import Path, PurePosixPath
 from typing import IO, NamedTuple
 
@@ -18,8 +17,7 @@ SUFFIXES = (".tar.gz", ".tgz", ".tar", ".zip")
 _MOST_PADDING = 1 << 24  # after a tar's last member
 
 
-@dataclass(frozen=True)
-class Unpacked:
+class Unpacked(NamedTuple):
     path: Path  # where to read what the user named
     archive: Path | None = None
     folder: Path | None = None  # that holds the archive's members

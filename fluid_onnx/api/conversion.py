@@ -14,7 +14,6 @@ from fluid.program import Program
 from fluid.read import hashes
 from fluid.read.configs.choosing import load_config, needed_preparation
 from fluid.read.configs.model_config import ModelConfig
-from fluid.read.picture_files import is_pictures
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.api.conversion_result import ConversionResult, TensorInfo, data_note, describe_release
 from fluid_onnx.api.opening import OpenedModel, opened_model
@@ -118,8 +117,11 @@ def convert_program(program: Program, onnx_model: PathLike, options: ConversionO
 
 def _checked_config(program: Program, options: ConversionOptions) -> ModelConfig:
     config = load_config(program, options)
-    if options.calibration and is_pictures(Path(options.calibration)):
-        needed_preparation(config, program, "--calibration with pictures")
+    if options.calibration:
+        from fluid.read.picture_files import is_pictures
+
+        if is_pictures(Path(options.calibration)):
+            needed_preparation(config, program, "--calibration with pictures")
     return config
 
 

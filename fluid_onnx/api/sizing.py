@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
 
 from fluid.installing import pasteable
-from fluid.pictures.canvas import PictureError
-from fluid.pictures.preparation import picture_input
 from fluid.program import Program
 from fluid.read.configs.model_config import ModelConfig
-from fluid.read.picture_files import is_pictures
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.api.translation import Plan, planned, translate_plan
 from fluid_onnx.errors import UnsupportedError
@@ -60,19 +58,18 @@ def translate_at_real_sizes(
 
 
 def _samples(program: Program, options: ConversionOptions, config: ModelConfig) -> Iterator[_Sample]:
+    """Its imports wait until they are needed, which for most conversions is never."""
     if config.preparation:
-        try:
+        from fluid.pictures.canvas import PictureError
+        from fluid.pictures.preparation import picture_input
+
+        with suppress(PictureError):  # The model takes more than a picture, so only the listed shapes tell of it.
             name = picture_input(program)
-        except PictureError:
-            pass  # The model takes more than a picture, so only the listed shapes tell of it.
-        else:
             yield from (_Sample(name, shape, "its preparation") for shape in config.preparation.typical_shapes())
     for name, shapes in config.shapes.items():
         yield from (_Sample(name, shape, "its config") for shape in shapes)
     for path in filter(None, (options.data, options.calibration)):
-        if is_pictures(Path(path)):
-            continue
-        from fluid_onnx.running.user_data import shapes_in  # it loads all of onnx
+        from fluid_onnx.running.user_data import shapes_in
 
         shapes_by_input = shapes_in(Path(path), program, options.rename or {})
         yield from (_Sample(name, shape, str(path)) for name, shape in shapes_by_input)

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 from dataclasses import replace
+from typing import TYPE_CHECKING
 
-from fluid.pictures.canvas import PictureError
-from fluid.pictures.preparation import Preparation
 from fluid.program import Program
 from fluid.read.configs.choosing import needed_preparation
 from fluid.read.configs.model_config import ModelConfig
@@ -15,9 +14,12 @@ from fluid_onnx.graph.values import Dim
 from fluid_onnx.support.constants import DECODERS, PICTURE_INPUT
 from fluid_onnx.translate.given_shapes import checked_shapes
 from fluid_onnx.translate.walk import Converted
-from fluid_onnx.wrapping.graph_canvas import ANTIALIAS_OPSET
-from fluid_onnx.wrapping.wrapper import Wrapper
 
+if TYPE_CHECKING:
+    from fluid.pictures.preparation import Preparation
+    from fluid_onnx.wrapping.wrapper import Wrapper
+
+_ANTIALIAS_OPSET = 18
 _DECODERS_BY_TASK = {"classification": "top_k", "segmentation": "mask", "text recognition": "ctc"}
 _NOTHING_TO_DECODE = {
     "detection": "the model gives its boxes itself",
@@ -42,7 +44,7 @@ class WholeJob:
         """Those for converting the network that lies between the two."""
         if not self._preparation:
             return self._options
-        least_opset = ANTIALIAS_OPSET if self._preparation.uses_pillow else 0
+        least_opset = _ANTIALIAS_OPSET if self._preparation.uses_pillow else 0
         if self._options.first_opset < least_opset and not self._options.may_raise_opset:
             raise UsageError(
                 f"--with_preprocessing needs opset {least_opset} to resize as Pillow does. Leave --opset_version out."
@@ -53,6 +55,9 @@ class WholeJob:
     def wrap(self, converted: Converted) -> Wrapper | None:
         if not (self._preparation or self._decoder):
             return None
+        from fluid.pictures.canvas import PictureError
+        from fluid_onnx.wrapping.wrapper import Wrapper  # only now, so that a plain conversion starts no later
+
         wrapper = Wrapper(converted.model, converted.scope)
         if self._preparation:
             if converted.model.opset > self._options.first_opset and not converted.opset_reason:

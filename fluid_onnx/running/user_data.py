@@ -8,6 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from fluid.program import Program, Variable
+from fluid.read.picture_files import is_pictures
 from fluid.run.worker import Tensor
 from fluid_onnx.errors import UsageError
 from fluid_onnx.graph.element_types import is_float, is_integer
@@ -49,6 +50,8 @@ def read_arrays(path: Path) -> dict[str, np.ndarray]:
 
 def shapes_in(path: Path, program: Program, rename: Mapping[str, str]) -> Iterator[tuple[str, tuple[int, ...]]]:
     """The inputs that a file for `--data` or `--calibration` has arrays for, and their shapes."""
+    if is_pictures(path):
+        return
     old_names = {new: old for old, new in rename.items()}
     for key, array in read_arrays(path).items():
         unnumbered = key.rpartition("/")[0]  # as in x/0

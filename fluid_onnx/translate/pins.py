@@ -15,6 +15,8 @@ from fluid_onnx.translate.dispatch import describe
 from fluid_onnx.translate.walk import Converted, Shapes, Walk, all_operators
 
 TRIAL_BATCH = 2
+_SLIDING = {"Conv", "BatchNormalization", "MaxPool", "AveragePool"}
+_POINTWISE = {"Add", "Mul", "Div", "Relu", "LeakyRelu", "Clip", "Sigmoid", "HardSigmoid", "HardSwish"}
 
 
 class Freed(NamedTuple):
@@ -45,8 +47,10 @@ def check_freed_sizes(walk: Walk, shapes: Shapes, converted: Converted) -> None:
 
 
 def takes_larger_pictures(walk: Walk, name: str, converted: Converted) -> bool:
-    """With one trial, at twice the height and width, since nobody has asked for it."""
+    """With at most one trial, at twice the height and width, since nobody has asked for it."""
     model = converted.model
+    if _is_plainly_convolutional(model, name):
+        return True
     shapes = _input_shapes(walk, model)
     *others, height, width = shapes[name]
     try:
@@ -54,6 +58,21 @@ def takes_larger_pictures(walk: Walk, name: str, converted: Converted) -> bool:
     except FluidOnnxError:  # even a bug of ours, which must not cost the conversion that has succeeded
         return False
     return _spilling_reshape(model, trial) is None
+
+
+def _is_plainly_convolutional(model: Model, name: str) -> bool:
+    """Whether only nodes that take any height and width see those of this input. It spares most networks a trial."""
+    maps = {model.graph.inputs[model.input_names.index(name)]}
+    for node in model.graph.walk():
+        if maps.isdisjoint(node.inputs) or node.op_type == "GlobalAveragePool":
+            continue
+        others = [value for value in node.inputs if value is not None and value not in maps]
+        are_alike_everywhere = all(value.shape is not None and set(value.shape[-2:]) <= {1} for value in others)
+        slides = node.op_type in _SLIDING and node.inputs[0] in maps
+        if not (slides or (node.op_type in _POINTWISE and are_alike_everywhere)):
+            return False
+        maps.update(node.outputs)
+    return True
 
 
 class _Trials:

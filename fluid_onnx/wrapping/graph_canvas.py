@@ -12,7 +12,6 @@ from fluid_onnx.graph.element_types import FLOAT32, FLOAT64, INT64
 from fluid_onnx.graph.opsets import OpsetBuilder
 from fluid_onnx.graph.values import Size, Value
 
-ANTIALIAS_OPSET = 18
 _HEIGHT, _WIDTH = 2, 3
 _GREY_WEIGHTS, _GREY_UNIT = (9798, 19235, 3735), 2**15  # OpenCV's, for red, green and blue
 _RESIZE_ATTRIBUTES: dict[str, dict[str, Any]] = {

@@ -9,7 +9,7 @@ import yaml
 
 import fluid_onnx
 from fluid.read import limits
-from tests.converting import DIGITS, command, linear_model, run
+from tests.converting import DIGITS, command, linear_model, python, run
 from tests.downloads.configs import CHARACTERS, CONFIGS, LABELS, classifier, detector, recogniser
 from tests.downloads.models import echo, files_of, metadata_of, pack, with_config
 from tests.harness import build, floats, weight
@@ -164,6 +164,13 @@ def test_inspect_shows_the_config_and_the_export(tmp_path, capsys):
     assert command(capsys, "inspect", path)[0] == 2
 
 
+def test_a_plain_conversion_loads_nothing_for_configs_or_pictures(tmp_path):
+    done = python("-X", "importtime", "convert.py", "-m", DIGITS, "-s", tmp_path / "m.onnx")
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "fluid_onnx.api.conversion" in loaded
+    assert not loaded & {"yaml", "cv2", "PIL", "tarfile", "fluid.pictures", "fluid_onnx.wrapping"}
+
+
 def test_an_export_records_its_source_and_options(tmp_path):
     model = linear_model(tmp_path)
     stored = metadata_of(converted(model, fp16=True, input_shape={"x": (None, 2)}, optimize=False).path)
@@ -196,6 +203,22 @@ def test_the_flag_that_frees_sizes_is_offered(pooling):
     assert result.notes[0].endswith("--input_shape x=batch,3,height,width")
     assert not converted(pooling, input_shape={"x": [1, 3, 32, 100]}).notes
     assert not [note for note in fluid_onnx.convert(DIGITS, result.path).notes if "--input_shape" in note]
+
+
+@pytest.mark.parametrize(
+    ("head", "is_offered"),
+    [
+        (lambda x: x.reshape([0, 0, -1]).mean(2), True),
+        (lambda x: x + weight(3, 16, 16), False),
+        (lambda x: x.reshape([-1, 3 * 16 * 16]), False),
+    ],
+    ids=["any size", "a weight for each place", "spread over the batch"],
+)
+def test_the_flag_is_offered_only_if_it_works(paddle, tmp_path, head, is_offered):
+    def network(x):
+        return head(x)
+
+    assert bool(converted(build(network, tmp_path / "model", x=floats((1, 2), 3, 16, 16)).path).notes) == is_offered
 
 
 def test_a_size_that_the_config_contradicts_is_freed(pooling):

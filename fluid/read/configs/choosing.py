@@ -1,25 +1,29 @@
-"""Which config a model has: a file, its name, or the user's flags."""
+"""Which config a model has: a file, its name, or the user's flags.
+
+Every conversion asks, and most have none. So what reads one is imported only then.
+"""
 
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fluid.errors import ModelError, UsageError
-from fluid.pictures import transforms
-from fluid.pictures.canvas import PictureError
-from fluid.pictures.preparation import Preparation, picture_input
 from fluid.program import Program
-from fluid.read.configs.documents import read_lines, read_yaml
-from fluid.read.configs.layouts import config_of
 from fluid.read.configs.model_config import ModelConfig
-from fluid.read.configs.old_downloads import config_by_name
 from fluid.read.limits import LimitError
 from fluid.read.locate import inference_programs
 
+if TYPE_CHECKING:
+    from fluid.pictures.preparation import Preparation
+
+# Such as ch_ppocr_mobile_v2.0_cls_infer and en_PP-OCRv3_det_slim_infer.tar.
+_OLD_DOWNLOAD = re.compile(r"(ppocr_|PP-OCRv|_mobile_v2\.0_)(?P<release>\d?).*?(?<=_)(?P<kind>det|cls|rec)_\w*?infer")
 _NAMES = [f"{stem}{suffix}" for stem in ("inference", "infer_cfg", "deploy") for suffix in (".yml", ".yaml")]
 PICTURE_FLAGS = ("picture_size", "mean", "std", "scale", "channel_order")
 _PICTURE_ADVICE = "--picture_size HEIGHT,WIDTH, --mean and --std"
@@ -47,12 +51,27 @@ class ConfigOptions:
 
 
 def load_config(program: Program, options: ConfigOptions) -> ModelConfig:
+    config = _own_config(program, options)
+    if options.picture_flags:
+        from fluid.read.configs.picture_flags import with_picture_flags
+
+        config = with_picture_flags(config, program, options)
+    return config if options.dictionary is None else _with_dictionary(config, Path(options.dictionary))
+
+
+def _own_config(program: Program, options: ConfigOptions) -> ModelConfig:
     if path := _config_file(program, options):
+        from fluid.read.configs.documents import read_yaml
+        from fluid.read.configs.layouts import config_of
+
         with _naming(path, "Mend it, or give --no_config."):
-            config = config_of(read_yaml(path), str(path))
-    else:
-        config = config_by_name(program) if options.config else ModelConfig()
-    return _with_dictionary(_with_flags(config, program, options), program, options)
+            return config_of(read_yaml(path), str(path))
+    folder = Path(os.path.abspath(program.path)).parent.name
+    if options.config and (match := _OLD_DOWNLOAD.search(folder)):
+        from fluid.read.configs.old_downloads import config_of_old_download
+
+        return config_of_old_download(program, folder, match["kind"], match["release"])
+    return ModelConfig()
 
 
 def _config_file(program: Program, options: ConfigOptions) -> Path | None:
@@ -71,6 +90,9 @@ def _config_file(program: Program, options: ConfigOptions) -> Path | None:
 
 def needed_preparation(config: ModelConfig, program: Program, purpose: str) -> tuple[Preparation, str]:
     """The steps, and the input that takes their result. Raises UsageError if pictures cannot be prepared."""
+    from fluid.pictures.canvas import PictureError
+    from fluid.pictures.preparation import picture_input
+
     try:
         name = picture_input(program)
     except PictureError as error:
@@ -98,44 +120,11 @@ def _naming(path: Path, advice: str) -> Iterator[None]:
         raise ModelError(f"{path}: {error}. {advice}") from None
 
 
-def _with_flags(config: ModelConfig, program: Program, options: ConfigOptions) -> ModelConfig:
-    if not options.picture_flags:
-        return config
-    flags = ", ".join(options.picture_flags)
-    if config.preparation:
-        warning = f"{flags} had no effect: the steps come from {config.source}. Add --no_config to use your own."
-        return replace(config, warnings=(*config.warnings, warning))
-    try:
-        preparation = _preparation_from(options, program.variables[picture_input(program)].shape or ())
-    except (ValueError, TypeError, PictureError) as error:
-        raise UsageError(f"{program.path}: pictures cannot be prepared with {flags}: {error}.") from None
-    return replace(config, preparation=preparation, obstacle=None)
-
-
-def _preparation_from(options: ConfigOptions, declared: tuple[int, ...]) -> Preparation:
-    channels_last = declared[3] in (1, 3) and declared[1] not in (1, 3)
-    depth, *declared_size = (declared[3], *declared[1:3]) if channels_last else declared[1:]
-    size = options.picture_size or (declared_size if min(declared_size) > 0 else None)
-    mean, std = _per_channel(options.mean, 0), _per_channel(options.std, 1)
-    if size and len(size) != 2:
-        raise ValueError("--picture_size takes a height and a width")
-    if depth == 1 and len(mean) + len(std) > 2:
-        raise ValueError("the model takes grey pictures, so --mean and --std take one number")
-    resize = [transforms.ResizeTo(size[0], size[1])] if size else []
-    normalise = transforms.Normalise(1 / 255 if options.scale is None else options.scale, mean, std)
-    return Preparation("grey" if depth == 1 else options.channel_order or "RGB", (*resize, normalise), channels_last)
-
-
-def _per_channel(given: float | Sequence[float] | None, default: float) -> tuple[float, ...]:
-    values = given if isinstance(given, Sequence) else [default if given is None else given]
-    return tuple(map(float, values))
-
-
-def _with_dictionary(config: ModelConfig, program: Program, options: ConfigOptions) -> ModelConfig:
+def _with_dictionary(config: ModelConfig, path: Path) -> ModelConfig:
     """Among several models, `--dictionary` is meant for those that read text."""
-    if options.dictionary is None:
-        return config
+    from fluid.read.configs.documents import read_lines
+
     if config.task not in (None, "text recognition"):
         return replace(config, notes=(*config.notes, f"--dictionary had no effect: the task is {config.task}."))
-    with _naming(Path(options.dictionary), "--dictionary takes a text file with one entry a line."):
-        return replace(config, task="text recognition", characters=read_lines(Path(options.dictionary)))
+    with _naming(path, "--dictionary takes a text file with one entry a line."):
+        return replace(config, task="text recognition", characters=read_lines(path))

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field
-from typing import Literal
+from typing import TYPE_CHECKING, Literal
 
-from fluid.pictures.preparation import Preparation
+if TYPE_CHECKING:
+    from fluid.pictures.preparation import Preparation
 
 Task = Literal["classification", "detection", "segmentation", "text detection", "text recognition"]
 
