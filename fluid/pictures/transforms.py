@@ -21,11 +21,11 @@ class Transform:
         for field in fields(self):
             value = getattr(self, field.name)
             if field.type == "int" and not (isinstance(value, int) and 1 <= value <= LONGEST_SIDE):
-                raise ValueError(f"its {field.name} must be from 1 to {LONGEST_SIDE:,}")
+                raise ValueError(f"the {field.name} must be from 1 to {LONGEST_SIDE:,}")
             if field.type == "tuple[float, ...]" and not (len(value) in (1, 3) and all(map(math.isfinite, value))):
-                raise ValueError(f"its {field.name} must be one finite number, or three")
+                raise ValueError(f"the {field.name} must be one finite number, or three")
             if field.name == "method" and value not in (*METHODS, *PILLOW_METHODS):
-                raise ValueError("its way of resizing is not known")
+                raise ValueError("the way of resizing is not known")
 
     def apply(self, canvas: Canvas) -> None:
         raise NotImplementedError
@@ -77,7 +77,7 @@ class ResizePage(Transform):
     def __post_init__(self) -> None:
         super().__post_init__()
         if self.limit not in PAGE_LIMITS:
-            raise ValueError(f"its limit must be one of {', '.join(PAGE_LIMITS)}")
+            raise ValueError(f"the limit must be one of {', '.join(PAGE_LIMITS)}")
 
     def apply(self, canvas: Canvas) -> None:
         ratio = self._ratio(canvas)
@@ -150,7 +150,7 @@ class Normalise(Transform):
     def __post_init__(self) -> None:
         super().__post_init__()
         if not (math.isfinite(self.scale) and self.scale and all(self.std)):
-            raise ValueError("its scale and std must be finite, and not 0")
+            raise ValueError("the scale and std must be finite, and not 0")
 
     def apply(self, canvas: Canvas) -> None:
         count = max(len(self.mean), len(self.std))

@@ -96,7 +96,7 @@ def _zip_members(archive: Path) -> Iterator[_Member]:
     with zipfile.ZipFile(archive) as opened:
         for entry in opened.infolist():
             name = entry.filename.replace("\\", "/")  # as PowerShell writes them
-            with opened.open(entry.filename) as content:
+            with opened.open(entry) as content:
                 yield _Member(name, entry.file_size, None if name.endswith("/") else content)
 
 

@@ -13,7 +13,7 @@ from fluid_onnx.api.inspection import some_entries, tally, wrapped
 from fluid_onnx.errors import ModelError, ValidationError
 from fluid_onnx.running.metadata import stored_preparation
 from fluid_onnx.running.onnx_file import OnnxFile, graphs_within
-from fluid_onnx.support.constants import CHARACTERS_KEY, LABELS_KEY, PREPARATION_KEY, PRODUCER
+from fluid_onnx.support.constants import CHARACTERS_KEY, LABELS_KEY, PREPARATION_KEY
 
 _LONGEST_VALUE = 300
 
@@ -34,7 +34,7 @@ def inspect_onnx(path: Path) -> tuple[OnnxContents, str]:
     """As data, and as text."""
     try:
         file = OnnxFile(path, scratch=path)  # Nothing is written, so no folder is needed.
-        preparation = stored_preparation(file) if file.model.producer_name == PRODUCER else None
+        preparation = stored_preparation(file)
     except ValidationError as error:
         raise ModelError(str(error)) from None
     model = file.model

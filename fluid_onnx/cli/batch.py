@@ -15,6 +15,7 @@ from fluid_onnx.errors import FluidOnnxError, UsageError, our_faults_in
 
 # With several models these flags name folders. Each model's file there has its name, and this suffix.
 _SUFFIXES = {"onnx_model": ".onnx", "report": ".html", "save_reference": ".npz", "reference": ".npz", "reproducer": ""}
+_FOR_ONE_MODEL = ("model_filename", "params_filename", "external_filename")
 
 Work = Callable[[argparse.Namespace], Outcome]
 
@@ -41,7 +42,7 @@ def _is_batch(args: argparse.Namespace) -> bool:
     (model,), output = args.fluid_model, args.onnx_model or ""
     if output.endswith(("/", os.sep)) or os.path.isdir(output):
         return True
-    if Path(output).suffix or not os.path.isdir(model):
+    if Path(output).suffix.lower() == ".onnx" or not os.path.isdir(model):
         return False
     from fluid.read.trees import is_tree
 
@@ -51,7 +52,7 @@ def _is_batch(args: argparse.Namespace) -> bool:
 def _run_batch(args: argparse.Namespace, work: Work) -> int:
     from fluid.read.trees import find_models
 
-    _check_folders(args)
+    _check_flags(args)
     models = find_models(args.fluid_model)
     rows, results, status = [], [], 0
     for number, (path, name) in enumerate(models, 1):
@@ -74,14 +75,15 @@ def _run_batch(args: argparse.Namespace, work: Work) -> int:
     return status
 
 
-def _check_folders(args: argparse.Namespace) -> None:
+def _check_flags(args: argparse.Namespace) -> None:
     for flag, suffix in _SUFFIXES.items():
         folder = getattr(args, flag)
         looks_like_a_file = folder and suffix and Path(folder).suffix.lower() == suffix and not os.path.isdir(folder)
         if looks_like_a_file or (folder and os.path.isfile(folder)):
             raise UsageError(f"{folder}: with several models, --{flag} takes a folder. Each gets its own file there.")
-    if getattr(args, "external_filename", None):
-        raise UsageError("Several models cannot share --external_filename. Give --external_data.")
+    for flag in _FOR_ONE_MODEL:
+        if getattr(args, flag, None):
+            raise UsageError(f"--{flag} is for one model, with a file as --onnx_model.")
 
 
 def _attempt(work: Work, args: argparse.Namespace) -> Outcome:

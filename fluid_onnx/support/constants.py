@@ -17,7 +17,7 @@ NETWORK_KEY = "fluid_onnx.network"
 # And for its users.
 SOURCE_KEY = "fluid_onnx.source"
 OPTIONS_KEY = "fluid_onnx.options"
-PREPARATION_KEY = "preprocessing"
+PREPARATION_KEY = "fluid_onnx.preprocessing"
 LABELS_KEY = "labels"
 CHARACTERS_KEY = "character"  # as RapidOCR calls the dictionary
 

@@ -37,7 +37,8 @@ def _sighting(rgb: np.ndarray, outputs: Arrays, config: ModelConfig) -> Sighting
 
 def _read_and_draw(view: np.ndarray, zoom: float, outputs: Arrays, config: ModelConfig) -> list[str]:
     first = np.asarray(next(iter(outputs.values())))
-    if config.task in ("detection", None) and is_detections(first) and len(outputs) > 1:
+    may_detect = config.task == "detection" or (not config.task and len(outputs) > 1)  # or else it has six classes
+    if may_detect and is_detections(first):
         return _boxes(view, zoom, rows_by_image(first, outputs)[0], config)
     if not first.size:
         return []

@@ -170,6 +170,7 @@ def test_several_models_cannot_go_to_one_file(tmp_path, capsys):
     status, _, err = command(capsys, "convert", "-m", DIGITS, DIGITS, "-s", tmp_path / "m.onnx")
     assert (status, written(tmp_path)) == (2, [])
     assert "--onnx_model takes a folder" in err
+    assert "is for one model" in command(capsys, "convert", "-m", DIGITS, "-mf", "__model__", "-s", tmp_path)[2]
 
 
 def test_several_archives_are_validated(tmp_path, capsys):

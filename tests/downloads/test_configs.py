@@ -9,6 +9,7 @@ import yaml
 
 import fluid_onnx
 from fluid.read import limits
+from fluid_onnx.support.constants import OPTIONS_KEY, PREPARATION_KEY, SOURCE_KEY
 from tests.converting import DIGITS, command, linear_model, python, run
 from tests.downloads.configs import CHARACTERS, CONFIGS, LABELS, classifier, detector, recogniser
 from tests.downloads.models import echo, files_of, metadata_of, pack, with_config
@@ -22,7 +23,11 @@ def converted(model, **options):
 
 
 def described(model, **options):
-    return {key: text for key, text in metadata_of(converted(model, **options).path).items() if "." not in key}
+    return {
+        key: text
+        for key, text in metadata_of(converted(model, **options).path).items()
+        if key not in (SOURCE_KEY, OPTIONS_KEY)
+    }
 
 
 @pytest.mark.parametrize(
@@ -38,12 +43,12 @@ def test_each_layout_reaches_the_metadata(tmp_path, name, case, task, labels):
     stored = described(with_config(echo(tmp_path / "model"), CONFIGS[case], name))
     assert (stored["task"], stored["model_name"]) == (task, CONFIGS[case]["Global"]["model_name"])
     assert stored.get("labels", "").splitlines() == labels
-    assert json.loads(stored["preprocessing"])["steps"]
+    assert json.loads(stored[PREPARATION_KEY])["steps"]
 
 
 def test_paddleseg_s_own_config_stretches(tmp_path):
     model = echo(tmp_path / "model", {"Deploy": CONFIGS["mask"]["Deploy"]})
-    first, _ = json.loads(described(model)["preprocessing"])["steps"]
+    first, _ = json.loads(described(model)[PREPARATION_KEY])["steps"]
     assert first == {"step": "ResizeTo", "height": 64, "width": 128, "method": "linear"}
 
 
@@ -70,7 +75,9 @@ def test_a_line_break_in_an_entry_shifts_no_other(tmp_path):
     assert "line break" in result.warnings[0]
 
 
-@pytest.mark.parametrize("text", ["a\n \nb\n中\n\u3000", "\ufeffa\r\n \r\nb\r\n中\r\n\u3000\r\n\r\n"])
+@pytest.mark.parametrize(
+    "text", ["a\n \nb\n中\n\u3000", "a \r  \rb\t\r中\r\u3000\r", "\ufeffa\r\n \r\nb\r\n中\r\n\u3000\r\n\r\n"]
+)
 def test_a_dictionary_as_people_save_it(tmp_path, text):
     (tmp_path / "keys.txt").write_bytes(text.encode())
     stored = described(echo(tmp_path / "model", **SCORES), dictionary=tmp_path / "keys.txt")
@@ -91,6 +98,7 @@ def test_the_user_s_metadata_wins(tmp_path):
 
 
 BAD_CONFIGS = {
+    "the file is empty": b"",
     "not valid YAML: .* in line 2": b"a: [1\nb: 2\n",
     "not text in UTF-8": "label_list: [中]".encode("gbk"),
     "stands where names and values belong": b"version https://git-lfs",
@@ -124,7 +132,7 @@ def test_nothing_in_a_config_is_executed(tmp_path):
     [
         (detector({"type": "LetterBoxResize"}), "the step LetterBoxResize is not known"),
         (classifier({"ResizeImage": {"size": 8, "return_numpy": False}}), "ResizeImage, the setting return_numpy"),
-        (classifier({"ResizeImage": {"size": 10**9}}), "ResizeImage, its height must be from 1 to"),
+        (classifier({"ResizeImage": {"size": 10**9}}), "ResizeImage, the height must be from 1 to"),
         (classifier({"ResizeImage": {"size": 8, "interpolation": "random"}}), "interpolation is 'random'"),
     ],
 )
@@ -251,7 +259,7 @@ def test_the_names_of_old_downloads(tmp_path, name, task, height):
     stored = metadata_of(result.path)
     assert stored.get("task") == task
     if height:
-        assert json.loads(stored["preprocessing"])["steps"][0]["height"] == height
+        assert json.loads(stored[PREPARATION_KEY])["steps"][0]["height"] == height
         assert "--dictionary" in result.warnings[0]
 
 

@@ -19,6 +19,7 @@ from fluid.installing import pasteable
 from fluid.read import load, picture_files
 from fluid.read.picture_files import pictures_in, read_picture
 from fluid_onnx.api.validating import validate_with
+from fluid_onnx.support.constants import NETWORK_KEY, PREPARATION_KEY
 from fluid_onnx.validation import live_reference
 from fluid_onnx.validation.settings import ValidationOptions
 from tests.converting import DIGITS, command, run
@@ -239,7 +240,7 @@ def test_a_fault_within_the_network_is_still_traced(reader):
     assert reader.validate().diagnosis.operator.type == "conv2d"
 
 
-@pytest.mark.parametrize("key", ["preprocessing", "fluid_onnx.network"])
+@pytest.mark.parametrize("key", [PREPARATION_KEY, NETWORK_KEY])
 def test_damaged_metadata_is_explained(tmp_path, key):
     model = echo(tmp_path / "model")
     path = fluid_onnx.convert(model, tmp_path / "m.onnx", with_preprocessing=True, scale=1).path

@@ -10,6 +10,7 @@ from fluid.pictures.preparation import Preparation
 from fluid.read.configs.choosing import ConfigOptions, load_config
 from fluid.read.load import load_program
 from fluid_onnx.running import answers
+from fluid_onnx.support.constants import PREPARATION_KEY
 from tests.converting import run
 from tests.downloads.configs import CHARACTERS, CONFIGS, NOT_IN_ONNX, RECORDING, SIZES, picture, sampled
 from tests.downloads.models import ANY_PICTURE, echo, metadata_of
@@ -48,7 +49,7 @@ def test_the_graph_prepares_to_within_a_level(tmp_path, case, opset):
     preparation = preparation_of(model)
     opset = 18 if opset and preparation.uses_pillow else opset
     path = fluid_onnx.convert(model, tmp_path / "m.onnx", with_preprocessing=True, opset_version=opset, debug=True).path
-    assert Preparation.from_json(metadata_of(path)["preprocessing"]) == preparation
+    assert Preparation.from_json(metadata_of(path)[PREPARATION_KEY]) == preparation
     for size in SIZES:
         rgb = picture(*size)
         want = prepare(rgb, preparation, "image")
@@ -93,7 +94,7 @@ def test_flags_follow_the_model_s_layout(tmp_path, shape):
     pixel = np.array([76] if shape[1] == 1 else [255, 0, 0])
     want = np.broadcast_to((pixel / 255 - 0.5) / 0.25, (1, *shape[1:]))
     np.testing.assert_allclose(run(path, rgb=red)[0], want, atol=1e-6)
-    preparation = Preparation.from_json(metadata_of(path)["preprocessing"])
+    preparation = Preparation.from_json(metadata_of(path)[PREPARATION_KEY])
     np.testing.assert_allclose(prepare(red[0], preparation, "image")["image"], want, atol=1e-6)
 
 

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 import reprlib
 from collections.abc import Mapping
 from pathlib import Path
@@ -39,18 +40,23 @@ def read_yaml(path: Path) -> Any:
 
 
 def read_lines(path: Path) -> tuple[str, ...]:
-    """A line may be a space, so only its end is taken off. Raises as `read_yaml` does."""
+    """An entry may itself be a space, or a separator of Unicode's, so `splitlines` and `strip` will not do.
+
+    Raises as `read_yaml` does."""
     try:
         text = _small_file(path).decode("utf-8-sig")
     except UnicodeDecodeError:
         raise ValueError("it is not text in UTF-8") from None
-    return tuple(line.removesuffix("\r") for line in text.rstrip("\r\n").split("\n"))
+    lines = re.split(r"\r\n|\r|\n", text.rstrip("\r\n"))
+    return tuple(line.rstrip(" \t") or line[:1] for line in lines)
 
 
 def _small_file(path: Path) -> bytes:
     with path.open("rb") as file:
         content = file.read(limits.MAX_CONFIG_BYTES + 1)
     limits.check_count("bytes", len(content), limits.MAX_CONFIG_BYTES)
+    if not content.strip():
+        raise ValueError("the file is empty")
     return content
 
 

@@ -28,8 +28,8 @@ def config_of(document: Any, source: str) -> ModelConfig:
         return _with_steps(config, _typed_steps(top.items("Preprocess")), step_readers.DETECTION_STEPS)
     if "Deploy" in top:
         config = replace(config, task=None if name == "STFPM" else "segmentation")
-        listed = _typed_steps(top.section("Deploy").items("transforms"))
-        return _with_steps(config, listed, step_readers.SEGMENTATION_STEPS)
+        steps = top.section("Deploy").items("transforms")
+        return _with_steps(config, _typed_steps(steps), step_readers.SEGMENTATION_STEPS) if steps else config
     config = _with_decoder(config, top.section("PostProcess"))
     steps = top.section("PreProcess").items("transform_ops")
     return _with_steps(config, _named_steps(steps), step_readers.TRANSFORM_OPS) if steps else config
