@@ -67,7 +67,7 @@ def _text(scores: np.ndarray, characters: Sequence[str]) -> list[str]:
 def _boxes(view: np.ndarray, zoom: float, rows: np.ndarray, config: ModelConfig) -> list[str]:
     lines = []
     for row in rows[(rows[:, SCORE] >= config.threshold) & np.isfinite(rows).all(1)]:
-        left, top, right, bottom = np.clip(row[BOX] * zoom, -1, _LONGEST_SIDE).round().astype(int).tolist()
+        left, top, right, bottom = np.clip(row[BOX] * zoom, -1, _LONGEST_SIDE).round().astype(np.int32).tolist()
         cv2.rectangle(view, (left, top), (right, bottom), _INK, 2)
         corners = ", ".join(f"{value:.1f}" for value in row[BOX])
         lines.append(f"{_label(int(row[CLASS]), config.labels)}: {row[SCORE]:.5f} at {corners}")

@@ -51,7 +51,7 @@ def test_summary_and_defaults(capsys, tmp_path, out):
     assert_matches(run(out, x=X)[0], Y)
 
 
-@pytest.mark.parametrize("opset", range(11, 24))
+@pytest.mark.parametrize("opset", range(11, min(onnx.defs.onnx_opset_version(), 23) + 1))
 def test_every_opset(out, opset):
     fluid_onnx.convert(DIGITS, out)
     (want,) = run(out, img=IMAGES)
