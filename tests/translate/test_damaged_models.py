@@ -12,6 +12,7 @@ import onnxruntime
 import pytest
 
 import fluid_onnx
+from fluid_onnx.write.serialise import only_ranked_outputs
 from tests.harness import recorded
 from tests.harness.building import save_case
 from tests.harness.cases import load_family
@@ -64,7 +65,9 @@ def convert_or_refuse(program, target):
         assert not target.exists()
         return False
     assert result.size < 10**7
-    onnx.checker.check_model(target, full_check=True)
+    model = onnx.load(target)
+    with only_ranked_outputs(model.graph):  # some models leave a rank to the run
+        onnx.checker.check_model(model, full_check=True)
     options = onnxruntime.SessionOptions()
     options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
     onnxruntime.InferenceSession(str(target), options)

@@ -81,13 +81,15 @@ def of_matrix_products(a, b, v):
     return first, paddle.static.gradients(paddle.static.gradients((a @ b * 0.1).sin(), a)[0].sin(), [a, b])
 
 
+class TwoLayers(paddle.nn.Layer):
+    def __init__(self):
+        super().__init__()
+        self.first, self.last = paddle.nn.Linear(2, 5), paddle.nn.Linear(5, 1)
+
+
 @case(x=POINTS, jit=True, only="3")
 def laplacian():
-    class Physics(paddle.nn.Layer):
-        def __init__(self):
-            super().__init__()
-            self.first, self.last = paddle.nn.Linear(2, 5), paddle.nn.Linear(5, 1)
-
+    class Physics(TwoLayers):
         def forward(self, x):
             x.stop_gradient = False
             across, down = paddle.split(x, 2, 1)
@@ -100,11 +102,7 @@ def laplacian():
 
 @case(x=POINTS, jit=True)
 def slope():
-    class Physics(paddle.nn.Layer):
-        def __init__(self):
-            super().__init__()
-            self.first, self.last = paddle.nn.Linear(2, 5), paddle.nn.Linear(5, 1)
-
+    class Physics(TwoLayers):
         def forward(self, x):
             x.stop_gradient = False
             hidden = self.first(paddle.concat([x[:, 1:], x[:, :1].sin()], 1))

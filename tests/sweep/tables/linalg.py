@@ -8,8 +8,13 @@ VECTOR, MATRIX, SCALAR = tensor("n"), tensor("n", "m"), tensor()
 BOTH = each(False, True)
 NUMBERS = (*FLOATS, "int64", "int32")
 SOLVABLE = ("float32", "float64", "complex64")
+DRIVERS = each("gels", "gelsy", "gelsd", "gelss")
 
 EMPTY_SOLVE = PaddleBug("solve takes an empty batch of vectors for a matrix", lambda run: run.is_empty)
+LSTSQ_BUGS = [
+    PaddleBug("lstsq gives the rank of an empty system as an empty int64 tensor", lambda run: run.is_empty),
+    PaddleBug("lstsq drops a batch of one from its solution", lambda run: run.sizes.get("b") == 1),
+]
 
 
 def well_conditioned(x):
@@ -31,6 +36,11 @@ def plain(*dims, then=None):
 
 def squares(then=None):
     return each(plain("n", "n", then=then), plain("b", "n", "n", then=then))
+
+
+def nearest_orthogonal(svd, x):
+    left, _, right = svd(x)
+    return left @ right
 
 
 def picking(position):
@@ -90,18 +100,24 @@ CALLS = [
     call("linalg.svd", plain("n", "m"), full_matrices=BOTH, via=picking(1), dtypes=SOLVABLE),
     call("linalg.eigvalsh", squares(), UPLO=each("L", "U"), dtypes=SOLVABLE),
     call("linalg.eigh", squares(), via=picking(0), dtypes=FLOATS),
-    call(
-        "linalg.svd linalg.eigh linalg.eig linalg.eigvals linalg.pinv",
-        plain(3, 3),
-        dtypes=["float32"],
-    ),
+    call("linalg.svd linalg.eigh linalg.eig linalg.eigvals", plain(3, 3), dtypes=["float32"]),
+    call("linalg.svd", each(plain("n", "m"), plain("b", "m", 2)), via=nearest_orthogonal, dtypes=FLOATS),
+    call("linalg.pinv", each(plain(5, 3), plain("b", 2, 4), exact([[1, 2], [2, 4]])), rcond=1e-5, dtypes=FLOATS),
     call("linalg.svd_lowrank linalg.pca_lowrank", plain(4, 3), q=2, dtypes=["float32"]),
     call("linalg.qr", each(plain("n", "m"), plain("b", 4, 2)), mode=each("reduced", "complete", "r"), dtypes=SOLVABLE),
     call("linalg.lu", each(plain("n", "m"), plain("b", 4, 2)), get_infos=True, dtypes=SOLVABLE),
     call("linalg.lu", exact([[1, 2, 3], [2, 4, 6], [0, 0, 1]]), get_infos=True, dtypes=FLOATS),
     call("linalg.matrix_rank", each(plain(2, 4, 3), exact([[1, 2], [2, 4]])), tol=each(None, 1.1), dtypes=FLOATS),
     call("linalg.matrix_rank", plain(2, 3, 3), hermitian=True, tol=each(None, 1.1), dtypes=FLOATS),
-    call("linalg.lstsq", plain(4, 3), plain(4, 2), dtypes=["float32"]),
+    call(
+        "linalg.lstsq",
+        each(plain("n", 2), plain("n", "m")),
+        plain("n", "k"),
+        driver=DRIVERS,
+        dtypes=FLOATS,
+        bugs=LSTSQ_BUGS,
+    ),
+    call("linalg.lstsq", plain("b", 5, 3), plain("b", 5, 2), driver=DRIVERS, dtypes=FLOATS, bugs=LSTSQ_BUGS),
     call(
         "linalg.lu_unpack", each(plain(3, 3), plain(3, 5), plain(5, 3)), exact([2, 3, 3], "int32"), dtypes=["float32"]
     ),
