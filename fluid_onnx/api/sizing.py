@@ -45,10 +45,9 @@ def translate_at_real_sizes(
 
         freed = {name: _freed_shape(program, name, samples) for name in misfits}
         findings = [_describe(program, each) for each in misfits.values()]
+        freeing = replace(options, input_shape={**freed, **(options.input_shape or {})})
         try:
-            converted = translate_plan(
-                program, plan, replace(options, input_shape={**freed, **(options.input_shape or {})})
-            )
+            converted = translate_plan(program, plan, freeing)
         except (PinnedError, UnsupportedError) as error:
             converted = translate_plan(program, plan, options)
             reason = error.reason if isinstance(error, PinnedError) else str(error).splitlines()[0]
@@ -98,12 +97,11 @@ def _describe(program: Program, sample: _Sample) -> str:
 def _offer_to_free(
     program: Program, plan: Plan, options: ConversionOptions, converted: Converted, names: list[str]
 ) -> Iterator[str]:
+    walk = Walk(program, plan.cut, options.runtime.abilities)
     for name in names:
         shape = program.variables[name].shape or ()
         is_fixed_picture = len(shape) == 4 and shape[1] in (1, 3) and min(shape[2:]) >= _LEAST_PICTURE
-        if is_fixed_picture and takes_larger_pictures(
-            Walk(program, plan.cut, options.runtime.abilities), name, converted
-        ):
+        if is_fixed_picture and takes_larger_pictures(walk, name, converted):
             flag = pasteable("--input_shape", f"{name}={shape[0] if shape[0] > 0 else 'batch'},{shape[1]},height,width")
             yield (
                 f"The export takes '{name}' only at {shape[2]} x {shape[3]}, where Paddle takes other sizes too. "

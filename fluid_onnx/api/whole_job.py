@@ -98,7 +98,8 @@ class WholeJob:
         if batch != -1:
             shapes = {name: [batch, *shape[1:]] for name, shape in declared.items()}
         if isinstance(height, int) and isinstance(width, int) and min(height, width) > 0:
-            shapes[self._picture_input] = [batch, *preparation.shape_for(height, width)[1:]]
+            own_batch, *_ = shapes.get(self._picture_input, declared[self._picture_input])
+            shapes[self._picture_input] = [own_batch, *preparation.shape_for(height, width)[1:]]
         elif batch != -1:
             typical = zip(*preparation.typical_shapes(), strict=True)
             sizes = [each[0] if len(set(each)) == 1 else -1 for each in typical]

@@ -68,6 +68,8 @@ class GraphCanvas(Canvas):
         else:
             planes = zip(self._builder.split(self.pixels, [1, 1, 1], 1), fill, strict=True)
             self.pixels = self._builder.concat([self._builder.pad(x, [0] * 4, after, value) for x, value in planes], 1)
+        known = [None if isinstance(side, Value) else int(side) for side in (height, width)]
+        self.pixels = self._builder.assume(self.pixels, [None, None, *known])
         self._is_whole = self._is_whole and not any(fill)
 
     def warp_content(self, height: Number, width: Number, zoom: Number, centre: tuple[Number, Number]) -> None:

@@ -120,11 +120,13 @@ class Wrapper:
 
 
 def _check_fits(name: str, prepared: Value, taken: Value) -> None:
+    """No runtime checks an inner tensor against its declared sizes, so a misfit could give wrong answers."""
     sizes = zip(prepared.dims[1:], taken.dims[1:], strict=False)
-    if prepared.rank != taken.rank or any(isinstance(a, int) and isinstance(b, int) and a != b for a, b in sizes):
+    if prepared.rank != taken.rank or any(isinstance(fixed, int) and size != fixed for size, fixed in sizes):
+        given = [size if isinstance(size, int) else -1 for size in prepared.dims[1:]]
         raise UsageError(
-            f"--with_preprocessing would give '{name}' the sizes {list(prepared.dims[1:])}, "
-            f"but the export takes {list(taken.dims[1:])}."
+            f"--with_preprocessing would give '{name}' the sizes {given}, but the export takes {list(taken.dims[1:])}. "
+            f"To fix sizes, fix the picture's: --input_shape {PICTURE_INPUT}=1,HEIGHT,WIDTH,3"
         )
 
 

@@ -86,6 +86,14 @@ def test_a_picture_of_a_fixed_size_fixes_every_size(tmp_path):
     assert [each.shape for each in result.outputs] == [tuple(PADDLEX["boxes with a stride/shapes"][0]), (1, 2), (1, 2)]
 
 
+def test_a_fixed_network_needs_steps_that_always_give_its_size(tmp_path):
+    options = {"with_preprocessing": True, "input_shape": {"image": [1, 3, 96, 96]}}
+    path = fluid_onnx.convert(model_for("boxes on a square", tmp_path), tmp_path / "m.onnx", **options).path
+    assert run(path, rgb=picture(40, 70)[np.newaxis])[0].shape == (1, 3, 96, 96)
+    with pytest.raises(fluid_onnx.UsageError, match="fix the picture's"):
+        fluid_onnx.convert(model_for("boxes with a stride", tmp_path), tmp_path / "m.onnx", **options)
+
+
 @pytest.mark.parametrize("shape", [(-1, 1, 20, 30), (-1, 20, 30, 3)], ids=["grey", "channels last"])
 def test_flags_follow_the_model_s_layout(tmp_path, shape):
     model = echo(tmp_path / "model", image=shape)

@@ -24,6 +24,7 @@ def config_of_old_download(program: Program, name: str, kind: str, release: str)
     if kind == "cls":
         preparation = Preparation("BGR", (transforms.FitLine(48, 192, 192),))
         return ModelConfig(source=source, task="classification", preparation=preparation, labels=("0", "180"), top_k=1)
-    height = 48 if release >= _FIRST_WITH_TALL_LINES else 32
+    usual_height = 48 if release >= _FIRST_WITH_TALL_LINES else 32
+    height = shapes[0][2] if 0 < shapes[0][2] <= transforms.LONGEST_SIDE else usual_height
     preparation = Preparation("BGR", (transforms.FitLine(height, 320, LONGEST_LINE),))
     return ModelConfig(source=source, task="text recognition", preparation=preparation)

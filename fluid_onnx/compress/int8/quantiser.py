@@ -78,7 +78,7 @@ def _import_tools() -> Any:
     try:
         import onnxruntime.quantization
     except ImportError as error:
-        require("--int8", "onnxruntime", "sympy")
+        require("--int8", (error.name or "onnxruntime").partition(".")[0])  # What it imports differs by release.
         raise UsageError(f"--int8 needs onnxruntime's quantiser, which does not import ({error}).") from None
     return onnxruntime.quantization
 
