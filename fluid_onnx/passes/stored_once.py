@@ -46,8 +46,10 @@ def _digest(value: Value) -> bytes:
 
 
 def unfold_copies(graph: Graph) -> None:
-    """A folded weight is better made at load time if its source is in the file anyway, as with tied embeddings, or
-    takes half the room, as bfloat16 does."""
+    """Make a folded weight at load time, where that saves room.
+
+    It does if the source is in the file anyway, as with tied embeddings, or is in bfloat16.
+    """
     constants = graph.constants()
     copied = {value for value in constants if isinstance(value.data, StoredTensor)}
     restored: dict[Value, Value] = {}
@@ -56,7 +58,7 @@ def unfold_copies(graph: Graph) -> None:
         folded = _folded_node(value)
         if folded and value not in restored:
             inputs = [
-                source if source is None or not _is_widened(source) else restore(source) for source in folded.inputs
+                restore(each) if each is not None and _comes_from_bfloat16(each) else each for each in folded.inputs
             ]
             result = restored[value] = Value(value.builder, value.dtype, value.shape)
             result.name = value.name
@@ -65,7 +67,7 @@ def unfold_copies(graph: Graph) -> None:
 
     for value in constants:
         large = _large_sources(value)
-        if _is_widened(value) or (value.nbytes >= WORTH_A_NODE and large and copied.issuperset(large)):
+        if _comes_from_bfloat16(value) or (value.nbytes >= WORTH_A_NODE and large and copied.issuperset(large)):
             restore(value)
     substitute(graph, restored)
     graph.nodes[:0] = [result.node for result in restored.values() if result.node]
@@ -80,10 +82,10 @@ def _large_sources(value: Value) -> list[Value]:
     return [source for source in (folded.inputs if folded else ()) if source is not None and (source.size or 0) > SMALL]
 
 
-def _is_widened(value: Value) -> bool:
+def _comes_from_bfloat16(value: Value) -> bool:
     """Whether nodes that were folded make this constant from bfloat16 weights alone."""
     large = _large_sources(value)
-    return bool(large) and all(is_bfloat16(source.dtype) or _is_widened(source) for source in large)
+    return bool(large) and all(is_bfloat16(source.dtype) or _comes_from_bfloat16(source) for source in large)
 
 
 def substitute(graph: Graph, replacements: dict[Value, Value]) -> None:

@@ -1,4 +1,4 @@
-"""How the conversion of a loop starts again, and what it remembers from one attempt to the next."""
+"""How the conversion of an operator starts again, and what a loop remembers from one attempt to the next."""
 
 from __future__ import annotations
 

@@ -24,7 +24,7 @@ _MOVES = frozenset(
     {*RESHAPES, "Concat", "Expand", "Gather", "GatherND", "Slice", "Split", "Tile", "Transpose", "Where"}
 )
 # The heavy work. Paddle's CPU has no bfloat16 kernel for any of it.
-_LAYERS = re.compile(r"matmul|conv\dd|linear$|attention|attn|gemm|^(mul|bmm|addmm|einsum|rnn)$")
+_LAYERS = re.compile(r"matmul|conv\dd|linear(_v2)?$|attention|attn|gemm|^(mul|bmm|addmm|einsum|rnn)$")
 
 
 def has_bfloat16_layers(program: Program) -> bool:
