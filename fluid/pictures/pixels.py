@@ -24,7 +24,8 @@ def prepare(rgb: np.ndarray, preparation: Preparation, picture_input: str) -> di
     canvas = _PixelCanvas(pixels)
     preparation.apply(canvas)
     pixels = np.atleast_3d(canvas.pixels)
-    inputs = {**facts_of(canvas), picture_input: pixels if preparation.channels_last else pixels.transpose(2, 0, 1)}
+    facts = facts_of(canvas.original_size, canvas.resized_size)
+    inputs = {**facts, picture_input: pixels if preparation.channels_last else pixels.transpose(2, 0, 1)}
     return {name: np.ascontiguousarray([value], np.float32) for name, value in inputs.items()}
 
 

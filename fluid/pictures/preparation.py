@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Sequence
 from dataclasses import asdict, dataclass
 from typing import Any
 
@@ -90,10 +91,10 @@ def picture_input(program: Program) -> str:
     return others[0]
 
 
-def facts_of(canvas: Canvas) -> dict[str, tuple[Number, Number]]:
+def facts_of(original_size: Sequence[Number], resized_size: Sequence[Number]) -> dict[str, tuple[Number, Number]]:
     """What a detector is told of a prepared picture, by the input's name."""
-    height, width = canvas.resized_size
-    original_height, original_width = canvas.original_size
+    original_height, original_width = original_size
+    height, width = resized_size
     return {"im_shape": (height, width), "scale_factor": (height / original_height, width / original_width)}
 
 

@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from fluid.pictures.canvas import Canvas, Number, PictureError
+from fluid.pictures.preparation import facts_of
 from fluid_onnx.graph.element_types import FLOAT32, FLOAT64, INT64
 from fluid_onnx.graph.opsets import OpsetBuilder
 from fluid_onnx.graph.values import Size, Value
@@ -28,9 +29,11 @@ class GraphCanvas(Canvas):
     def __init__(self, builder: OpsetBuilder, rgb: Value, channels: str) -> None:
         self._builder = builder
         self._is_whole = True
-        self.batch, height, width, _ = builder.dims(rgb)
+        floats = builder.cast(rgb, FLOAT32)  # Some runtimes can do nothing else with uint8.
+        self.batch, height, width, _ = builder.dims(floats)
+        self._given_size = height, width
         super().__init__(as_number(builder, height), as_number(builder, width))
-        self.pixels = builder.transpose(builder.cast(rgb, FLOAT32), [0, 3, 1, 2])
+        self.pixels = builder.transpose(floats, [0, 3, 1, 2])
         if channels == "BGR":
             self.pixels = builder.flip(self.pixels, [1])
         elif channels == "grey":
@@ -78,6 +81,12 @@ class GraphCanvas(Canvas):
     def scale_content(self, factors: Sequence[float], offsets: Sequence[float]) -> None:
         self.pixels = self.pixels * _by_channel(factors) + _by_channel(offsets)
         self._is_whole = False
+
+    def fact(self, name: str) -> Value:
+        """For each picture. A quotient in float32 is that of float64, rounded, so it needs none of that type."""
+        builder = self._builder
+        sizes = ([builder.scalar(side, FLOAT32) for side in size] for size in (self._given_size, self.resized_size))
+        return builder.expand(builder.stack(facts_of(*sizes)[name], 0), [self.batch, 2])
 
     def floor(self, x: Number) -> Number:
         return self._builder.Floor(x) if isinstance(x, Value) else super().floor(x)

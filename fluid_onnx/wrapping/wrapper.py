@@ -8,9 +8,9 @@ from __future__ import annotations
 import json
 from collections.abc import Iterable, Sequence
 
-from fluid.pictures.preparation import Preparation, facts_of
+from fluid.pictures.preparation import Preparation
 from fluid_onnx.errors import UsageError
-from fluid_onnx.graph.element_types import FLOAT32, UINT8
+from fluid_onnx.graph.element_types import UINT8
 from fluid_onnx.graph.opsets import OpsetBuilder
 from fluid_onnx.graph.values import Dim, Model, Node, Value
 from fluid_onnx.passes.prune import prune
@@ -52,8 +52,7 @@ class Wrapper:
             if name == picture_input:
                 prepared = builder.move_axis(canvas.pixels, 1, 3) if preparation.channels_last else canvas.pixels
             else:
-                pair = builder.stack([builder.scalar(fact, FLOAT32) for fact in facts_of(canvas)[name]], 0)
-                prepared = builder.expand(pair, [canvas.batch, 2])
+                prepared = canvas.fact(name)
             _check_fits(name, prepared, value)
             self._add_output(f"{_BEFORE}/{name}", builder.cast(prepared, value.dtype))
 
