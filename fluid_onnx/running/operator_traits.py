@@ -24,7 +24,7 @@ class Trait(Enum):
     CONVOLVES = "*conv2d* *conv3d*"
     DRAWS = """
         *random* randint randperm bernoulli multinomial binomial sampling_id gumbel_softmax poisson gaussian_inplace
-        exponential standard_gamma
+        exponential standard_gamma dirichlet top_p_sampling
     """
 
     # It gives the places of the largest or smallest keys along an axis.
