@@ -10,7 +10,7 @@ from fluid import releases
 from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.element_types import FLOAT32, INT32, INT64
 from fluid_onnx.graph.opsets import TO_END
-from fluid_onnx.makers.detection import geometry
+from fluid_onnx.makers.detection import geometry, polygons
 from fluid_onnx.makers.detection.batches import (
     best_of_each_image,
     count_by_image,
@@ -46,12 +46,12 @@ def nms_op(operator: Operator, scope: Scope) -> Value:
     "multiclass_nms",
     "multiclass_nms2",
     "multiclass_nms3",
-    limits=UPRIGHT_ONLY,
     needs={"BBoxes": Tensors(rank=3), "Scores": MATRICES},
 )
 def multiclass_nms_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     boxes, scores = scope.inputs(operator, "BBoxes", "Scores")
-    geometry.require_upright(boxes)
+    if scores.rank != 3 or boxes.dims[-1] not in polygons.NUMBERS:
+        geometry.require_upright(boxes)
     scope.optional(operator, "RoisNum")  # without effect where the scores have an axis for images
     detect = _among_shared_boxes if scores.rank == 3 else _among_boxes_by_class
     rows, index, counts = detect(operator, scope, boxes, scores)

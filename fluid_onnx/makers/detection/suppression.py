@@ -12,7 +12,7 @@ import numpy as np
 from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.element_types import FLOAT32, INT64
 from fluid_onnx.graph.opsets import TO_END
-from fluid_onnx.makers.detection import geometry
+from fluid_onnx.makers.detection import geometry, polygons
 from fluid_onnx.makers.detection.batches import order_of
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Scope, Size, Value
@@ -27,6 +27,10 @@ class Candidates:
     scores: Value
     threshold: float = -np.inf
     limit: int = -1
+
+    @property
+    def are_polygons(self) -> bool:
+        return self.boxes.dims[-1] in polygons.NUMBERS
 
     def _divisor(self, axis: int) -> Size:
         """A size of the scores. If it is 0 there are no places to divide, but a runtime may stop all the same."""
@@ -96,6 +100,8 @@ def survivors(candidates: Candidates, threshold: float, *, pixel: int, eta: floa
     def stepwise() -> list[Value]:
         return [_step_by_step(candidates, threshold, pixel, eta, most)]
 
+    if candidates.are_polygons:
+        return stepwise()[0]
     if (eta < 1 and threshold > 0.5) or not 0 < threshold <= 1 or candidates.boxes.dtype != FLOAT32:
         return stepwise()[0]
     # Odd boxes are shrunk to nothing, so any that could matter is among those found.
@@ -132,6 +138,15 @@ def _step_by_step(candidates: Candidates, threshold: float, pixel: int, eta: flo
     """Each pass keeps the best box left in every group, and drops those that now overlap too much."""
     scope, places = candidates.scope, candidates.in_order()
     all_boxes, all_groups = candidates.boxes_at(places), candidates.groups(places)
+    dtype = all_boxes.dtype
+    if candidates.are_polygons:
+        all_boxes = polygons.outlines(scope, seq.with_spare_row(scope, all_boxes))  # TopK must not be given no rows
+
+    def overlap(boxes: Value, rivals: Value) -> Value:
+        if candidates.are_polygons:
+            return scope.cast(polygons.overlap(scope, boxes, rivals), dtype)
+        overlaps = geometry.overlap(scope, geometry.edges(scope, boxes), geometry.edges(scope, rivals), pixel)
+        return scope.squeeze(overlaps, [1])
 
     def one_pass(_: Value, state: list[Value]) -> Step:
         left, worst, allowed, kept = state
@@ -140,8 +155,7 @@ def _step_by_step(candidates: Candidates, threshold: float, pixel: int, eta: flo
         is_best = groups > scope.assume(before, groups.dims)
         best = seq.where(scope, is_best)
         rivals = scope.Gather(scope.Gather(boxes, best), scope.CumSum(scope.cast(is_best, INT64), 0) - 1)
-        overlaps = geometry.overlap(scope, geometry.edges(scope, boxes), geometry.edges(scope, rivals), pixel)
-        overlaps = scope.squeeze(overlaps, [1])
+        overlaps = overlap(boxes, rivals)
         if eta < 1:
             allowed = scope.Where(allowed > 0.5, allowed * eta, allowed)
             worst = scope.Max(worst, overlaps)
@@ -150,7 +164,7 @@ def _step_by_step(candidates: Candidates, threshold: float, pixel: int, eta: flo
         carried = [scope.Gather(left, staying), scope.Gather(worst, staying), allowed, kept]
         return Step(carried, proceed=scope.Size(staying) > 0)
 
-    count, dtype = scope.dim(places, 0), all_boxes.dtype
+    count = scope.dim(places, 0)
     start = [
         seq.indices(scope, count),
         scope.full([count], -np.inf, dtype),

@@ -6,7 +6,7 @@ from paddle import nn
 from paddle.vision import ops
 
 from tests.cases.boxes import boxes, counts, scores
-from tests.harness import case, floats, given, ragged, raw_op, weight
+from tests.harness import case, constant, floats, given, ragged, raw_op, weight
 
 NMS = {
     "score_threshold": 0.3,
@@ -58,9 +58,29 @@ def nms_of_no_boxes(b, s):
     return [*multiclass_nms(b, s), *ops.matrix_nms(b, s, 0.1, 0.2, 4, 4, return_index=True)]
 
 
-@case(b=floats(1, 5, 8), s=scores((1, 2, 5)), refused="rotated")
+def rotated_boxes(seed, *shape):
+    """Every third is upright and on a grid, so that edges coincide. Some run clockwise, and one has no area."""
+    random = np.random.RandomState(seed)
+    centres = random.uniform(100, 130, (*shape, 1)) + 1j * random.uniform(100, 130, (*shape, 1))
+    reaches = random.uniform(3, 15, (2, *shape, 1))
+    turns = np.exp(1j * random.uniform(0, np.pi, (*shape, 1)))
+    turns[:, ::3], reaches[:, :, ::3], centres[:, ::3] = 1, 7, np.round(centres[:, ::3] / 7) * 7
+    reaches[0, :, ::2] *= -1
+    reaches[0, :, 3] = 0
+    corners = centres + turns * (reaches[0] * [1, 1, -1, -1] + 1j * reaches[1] * [1, -1, -1, 1])
+    return np.stack([corners.real, corners.imag], -1).reshape(*shape, 8).astype("float32")
+
+
+@case(b=given(rotated_boxes(0, 1, 30), rotated_boxes(1, 3, 50)), s=scores((1, 3, 30), (3, 3, 50), blank=1))
 def nms_of_rotated_boxes(b, s):
-    return multiclass_nms(b, s)
+    return multiclass_nms(b, s, nms_threshold=0.0) + multiclass_nms(b, s, **VARIANTS[1], nms_eta=0.9, nms_threshold=0.6)
+
+
+@case(b=floats((1, 2), (40, 25), 8), radii=floats((1, 2), (40, 25), 8, 1, low=0.2), s=scores((1, 2, 40), (2, 2, 25)))
+def nms_of_tangled_and_hollow_polygons(b, radii, s):
+    angles = np.arange(8) * np.pi / 4
+    stars = radii * constant(np.stack([np.cos(angles), np.sin(angles)], 1), "float32")
+    return multiclass_nms(b, s, nms_threshold=0.15) + multiclass_nms(stars.flatten(2), s)
 
 
 @case(b=boxes((1, 90), (3, 20), extent=40), s=scores((1, 3, 90), (3, 3, 20), blank=0))
