@@ -13,7 +13,7 @@ import sys
 from pathlib import Path
 
 TABLE = Path(__file__).resolve().parents[2] / "fluid_onnx" / "targets" / "onnxruntime" / "kernels.json"
-OPSETS = range(11, 24)
+OPSETS = range(11, 28)
 LAST_OPSET_OF_OLDEST = 19
 LETTERS = {
     "bool": "?",

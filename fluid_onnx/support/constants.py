@@ -3,7 +3,7 @@
 LOWEST_ASKED_OPSET = 7  # Paddle2ONNX's lowest, which its callers pass to mean the lowest that works
 FIRST_OPSET = 11
 DEFAULT_OPSET = 17
-LAST_OPSET = 23
+LAST_OPSET = 27  # onnxruntime 1.32 loads 28 too, but has no kernels there for quantised models
 
 TARGET_NAMES = ("onnxruntime", "openvino", "opencv", "web", "tensorrt")
 

@@ -8,6 +8,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
 
 import numpy as np
+import onnx
 
 from fluid.aliases import stale_reads
 from fluid.dataflow import writes
@@ -99,6 +100,8 @@ class Walk:
 
     def at_lowest_opset(self, opset: int, shapes: Shapes) -> Converted:
         """Convert at the first opset, from `opset` on, that works."""
+        if opset > (newest := onnx.defs.onnx_opset_version()):
+            raise UsageError(f"--opset_version {opset}: the installed onnx ends at {newest}. Run: pip install -U onnx")
         _refuse_shared_memory(self.program, self.cut)
         reason = ""
         while True:

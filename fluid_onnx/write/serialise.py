@@ -18,6 +18,7 @@ from fluid_onnx.write.naming import Names
 from fluid_onnx.write.nesting import fit_nesting
 
 IR_VERSIONS = {11: 6, 12: 7, 13: 7, 14: 7, 15: 8, 16: 8, 17: 8, 18: 8, 19: 9, 20: 9, 21: 10, 22: 10, 23: 11}
+IR_VERSIONS |= {24: 12, 25: 13, 26: 13, 27: 13}
 
 
 @dataclass

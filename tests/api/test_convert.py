@@ -51,7 +51,7 @@ def test_summary_and_defaults(capsys, tmp_path, out):
     assert_matches(run(out, x=X)[0], Y)
 
 
-@pytest.mark.parametrize("opset", range(11, min(onnx.defs.onnx_opset_version(), 23) + 1))
+@pytest.mark.parametrize("opset", range(11, min(onnx.defs.onnx_opset_version(), 27) + 1))
 def test_every_opset(out, opset):
     fluid_onnx.convert(DIGITS, out)
     (want,) = run(out, img=IMAGES)
@@ -203,8 +203,8 @@ def test_the_opset_rises_unasked_and_is_refused_when_asked(tmp_path, out):
 @pytest.mark.parametrize(
     ("flags", "cause"),
     [
-        (["--opset_version", "24"], "from 11 to 23"),
-        (["--opset_version", "6"], "from 11 to 23"),
+        (["--opset_version", "28"], "from 11 to 27"),
+        (["--opset_version", "6"], "from 11 to 27"),
         (["--opset_version", "7", "--enable_auto_update_opset", "False"], "keeps it from rising"),
         (["--fp16", "--export_fp16_model", "False"], "contradict"),
         (["--input_shape", "img=1,1,28,28", "--input_shape_dict", '{"img": [2, 1, 28, 28]}'], "different sizes"),

@@ -11,7 +11,7 @@ from tests.harness.building import build
 from tests.harness.cases import Options
 from tests.harness.inputs import lod_names
 
-OPSETS = (11, 13, 17, 23)
+OPSETS = (11, 13, 17, 27)
 DEFAULT_OPSET = 17
 TOLERANCE = 1e-5
 FLOAT16_TOLERANCE = 2 * float(np.finfo("float16").eps)

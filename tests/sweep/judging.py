@@ -18,7 +18,7 @@ from tests.sweep.arguments import with_tensors
 from tests.sweep.calls import function_named
 from tests.sweep.values import evaluate
 
-OPSETS = (11, 17, 23)
+OPSETS = (11, 17, 27)
 
 OK, REFUSED, PADDLE_STOPS, PADDLE_BUG = "ok", "refused", "Paddle stops", "Paddle's bug"
 WRONG, BROKEN, WARNS = "WRONG", "BROKEN", "UNDECLARED WARNING"
