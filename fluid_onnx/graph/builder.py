@@ -52,6 +52,7 @@ class Builder:
         self.symbols = Symbols()
         self.origins: tuple[str, ...] = ()
         self.warnings: dict[str, None] = {}
+        self.quirks_met: set[Quirk] = set()  # those that this model would run into, in a runtime that has them
         self._constants: dict[Hashable, Value] = {}
 
     def __getattr__(self, op_type: str) -> Callable[..., Value]:
@@ -60,6 +61,7 @@ class Builder:
         return lambda *inputs, **attrs: self.node(op_type, inputs, **attrs)[0]
 
     def avoids(self, quirk: Quirk) -> bool:
+        self.quirks_met.add(quirk)
         return quirk in self.abilities.quirks
 
     def warn(self, message: str) -> None:

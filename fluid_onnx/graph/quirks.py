@@ -17,6 +17,10 @@ class Quirk(Enum):
     NO_WHERE_OF_TRUTHS = "it has no Where for truth values"
     SPLITS_FEW_TYPES = "its older releases split only floats and integers of 32 or 64 bits into a sequence"
 
+    HAS_ONLY_USUAL_CELLS = "its recurrent layers ignore peepholes, or lack other activations than the usual ones"
+    NO_MAX_ROI_POOL = "it has no MaxRoiPool"
+    LOOPS_KEEP_THEIR_SHAPES = "what a loop carries must keep its shape, and so the boxes that are left cannot shrink"
+
     # Inputs on which it stops.
     CANNOT_REDUCE_NOTHING = "its older releases cannot reduce an empty axis"
     EINSUM_NEEDS_PAIRS = "it fails on an Einsum label that is summed within one operand"
@@ -24,6 +28,7 @@ class Quirk(Enum):
     TRANSPOSES_CUBIC_RESIZE = "its older releases move transposes through a cubic Resize, and then cannot load it"
 
     # Wrong answers.
+    QUANTISES_INEXACTLY = "it has no exact QuantizeLinear, nor a division that is right to the last digit"
     ROUNDS_INTEGER_SUMS = "its ReduceSum rounds integers past 2 ** 53, and saturates where Paddle wraps around"
     LOG_SOFTMAX_HIDES_NAN = "its float64 LogSoftmax hides a sum that is NaN"
     COARSE_FLOAT32_DFT = "its float32 DFT loses several digits"

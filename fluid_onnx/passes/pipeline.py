@@ -12,7 +12,7 @@ from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.printer import graph_text
 from fluid_onnx.graph.values import Graph, Model
 from fluid_onnx.graph.verifier import verify
-from fluid_onnx.passes import affine, invariants, layout, parallel, patterns, shortcuts
+from fluid_onnx.passes import affine, invariants, layout, parallel, patterns, portable, shortcuts
 from fluid_onnx.passes.prune import prune
 from fluid_onnx.passes.rewriter import Rules, rewrite
 from fluid_onnx.passes.softmax_floor import drop_unseen_floors
@@ -63,6 +63,7 @@ STANDARD_PASSES = (
     Pass.of(invariants.hoist_invariants, Purpose.SPEED),
     Pass.of(merge_equal_constants, Purpose.SPEED),
     Pass.of(unfold_copies),
+    Pass.of(portable.compare_by_less),
 )
 
 

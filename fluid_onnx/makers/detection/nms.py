@@ -10,6 +10,7 @@ from fluid import releases
 from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.element_types import FLOAT32, INT32, INT64
 from fluid_onnx.graph.opsets import TO_END
+from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.makers.detection import geometry, polygons
 from fluid_onnx.makers.detection.batches import (
     best_of_each_image,
@@ -21,7 +22,7 @@ from fluid_onnx.makers.detection.batches import (
 from fluid_onnx.makers.detection.boxes import original_sizes
 from fluid_onnx.makers.detection.suppression import Candidates, survivors
 from fluid_onnx.makers.sequence import offsets as seq
-from fluid_onnx.ops import Operator, Scope, UnsupportedError, Value, register
+from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Ragged
 from fluid_onnx.variables.needs import MATRICES, Elements, Tensors, require_length
 
@@ -209,9 +210,8 @@ def _decays(operator: Operator, candidates: Candidates, places: Value) -> Value:
     firsts = scope.Gather(seq.where(scope, is_first), scope.CumSum(scope.cast(is_first, INT64), 0) - 1)
     floors = scope.cast(firsts, INT32) - 1
 
-    def one_block(number: Value, state: list[Value]) -> Step:
-        start = scope.reshape(number, [1]) * BLOCK
-        end, first = start + BLOCK, scope.Gather(firsts, start)
+    def one_block(start: Size, end: Size, first: Size, state: list[Value]) -> list[Value]:
+        """Adds to `state` the worst overlap and the decay of each box from `start` to `end`."""
 
         def own(x: Value) -> Value:
             return seq.column(scope, scope.slice(x, [0], [start], [end]))
@@ -233,8 +233,15 @@ def _decays(operator: Operator, candidates: Candidates, places: Value) -> Value:
             # A box that is inside out can overlap by more than 1, even infinitely, which must affect only its rivals.
             theirs = scope.Min(theirs, np.finfo(dtype).max) * scope.cast(is_rival, dtype)
             decay = scope.reduce("ReduceMin", (1 + is_copy - overlaps) / (1 + is_copy - theirs), [1])
-        return Step([worst, scope.concat([state[1], scope.Min(decay, 1)], 0)])
+        return [worst, scope.concat([state[1], scope.Min(decay, 1)], 0)]
+
+    def next_block(number: Value, state: list[Value]) -> Step:
+        start = scope.reshape(number, [1]) * BLOCK
+        return Step(one_block(start, start + BLOCK, scope.Gather(firsts, start), state))
 
     spare = scope.constant([0], dtype)  # OpenVINO cannot start from an empty constant
-    decays = scope.loop(one_block, [spare, spare], count=(count + BLOCK - 1) // BLOCK)[1]
+    if scope.avoids(Quirk.LOOPS_KEEP_THEIR_SHAPES):
+        decays = one_block(0, TO_END, 0, [spare, spare])[1]
+    else:
+        decays = scope.loop(next_block, [spare, spare], count=(count + BLOCK - 1) // BLOCK)[1]
     return scope.assume(scope.slice(decays, [0], [1], [TO_END]), [count])

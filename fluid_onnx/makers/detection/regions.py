@@ -57,7 +57,7 @@ def roi_align_op(operator: Operator, scope: Scope) -> Ragged:
 @register("roi_pool", limits="the output Argmax is refused", needs=_NEEDS)
 def roi_pool_op(operator: Operator, scope: Scope) -> Ragged:
     x, regions, images, height, width, scale = _arguments(operator, scope)
-    if _has_kernel(scope, x):
+    if _has_kernel(scope, x) and not scope.avoids(Quirk.NO_MAX_ROI_POOL):
         numbered = scope.concat([seq.column(scope, scope.cast(images, regions.dtype)), regions], 1)
         return Ragged(scope.MaxRoiPool(x, numbered, pooled_shape=[height, width], spatial_scale=scale), ())
     low, high = geometry.halves(scope, _rounded(scope, regions * scale))

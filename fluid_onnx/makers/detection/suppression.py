@@ -10,12 +10,16 @@ from dataclasses import dataclass
 import numpy as np
 
 from fluid_onnx.graph.control import Step
-from fluid_onnx.graph.element_types import FLOAT32, INT64
+from fluid_onnx.graph.element_types import BOOL, FLOAT32, INT64
 from fluid_onnx.graph.opsets import TO_END
+from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.makers.detection import geometry, polygons
-from fluid_onnx.makers.detection.batches import order_of
+from fluid_onnx.makers.detection.batches import order_of, top
+from fluid_onnx.makers.iteration import repeat
 from fluid_onnx.makers.sequence import offsets as seq
 from fluid_onnx.ops import Scope, Size, Value
+
+MOST_PASSES_WRITTEN_OUT = 300  # each takes about 35 nodes. More become a Loop of fixed shapes
 
 
 @dataclass(frozen=True)
@@ -96,6 +100,8 @@ def survivors(candidates: Candidates, threshold: float, *, pixel: int, eta: floa
     `most` caps each group, unless it is negative. Below 1, `eta` lowers the threshold after each box kept.
     """
     scope = candidates.scope
+    if not candidates.are_polygons and scope.avoids(Quirk.LOOPS_KEEP_THEIR_SHAPES):
+        return _by_masks(candidates, threshold, pixel, eta, most)
 
     def stepwise() -> list[Value]:
         return [_step_by_step(candidates, threshold, pixel, eta, most)]
@@ -173,3 +179,41 @@ def _step_by_step(candidates: Candidates, threshold: float, pixel: int, eta: flo
     ]
     kept = scope.loop(one_pass, start, count=None if most < 0 else most, condition=scope.Size(places) > 0)[3]
     return scope.Gather(places, seq.ends_of(scope, seq.ranked(scope, kept, largest=False)[0]))
+
+
+def _by_masks(candidates: Candidates, threshold: float, pixel: int, eta: float, most: int) -> Value:
+    """As `_step_by_step`, but no shape depends on the data until the end: a mask says which boxes are left."""
+    scope = candidates.scope
+    batch, classes, count = scope.dims(candidates.scores)
+    if 0 in (batch, classes, count):
+        return scope.constant([], INT64)
+    scores, positions = top(scope, candidates.scores, candidates.limit)
+    depth = scope.dim(scores, 2)
+    groups = scope.reshape(seq.indices(scope, scope.product([batch, classes])), [batch, classes, 1])
+    places = groups * count + positions
+    edges = [scope.Gather(candidates.boxes_at(places), edge, axis=3) for edge in range(4)]
+    ranks = seq.indices(scope, depth)
+
+    def one_pass(_: Size, state: list[Value]) -> list[Value]:
+        is_left, is_kept, worst, allowed = state
+        best = scope.ArgMax(scope.cast(is_left, FLOAT32), axis=2)
+        is_best = scope.Equal(ranks, best) & is_left
+        rivals = [scope.GatherElements(edge, best, axis=2) for edge in edges]
+        overlaps = geometry.overlap(scope, edges, rivals, pixel)
+        is_left = is_left & ~is_best
+        if eta < 1:
+            allowed = scope.Where(allowed > 0.5, allowed * eta, allowed)
+            worst = scope.Max(worst, overlaps)
+            is_left = is_left & ~(worst > allowed)
+        return [is_left & (overlaps <= allowed), is_kept | is_best, worst, allowed]
+
+    sizes, dtype = [batch, classes, depth], candidates.boxes.dtype
+    start = [
+        scores > candidates.threshold,
+        scope.full(sizes, False, BOOL),
+        scope.full(sizes, -np.inf, dtype),
+        scope.constant(np.float32(threshold), dtype),
+    ]
+    passes = depth if most < 0 else scope.minimum(depth, most) if isinstance(depth, int) else most
+    is_kept = repeat(scope, passes, one_pass, start, written_out=MOST_PASSES_WRITTEN_OUT)[1]
+    return scope.Gather(seq.flat(scope, places), seq.where(scope, seq.flat(scope, is_kept)))

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+from bisect import bisect_left
 from collections.abc import Callable
 from functools import partial
 from operator import mul
@@ -143,20 +144,28 @@ def _wrapping_power(scope: Scope, x: Value, y: Value) -> Value:
     return integer_power(x, exponent) if (exponent or 0) > 0 else wide_integers.FORMS["Pow"](scope, x, y)
 
 
+def _power_in_range(scope: Scope, x: Value, exponent: int) -> Value:
+    """In integers alone, as GPUs take no float64. It is the same for types that float64 holds exactly."""
+    limits = np.iinfo(x.dtype)
+    # The largest base whose power is in range. From the 32nd power on, that is 1.
+    root = bisect_left(range(limits.max), True, key=lambda base: base ** min(exponent, 32) > limits.max) - 1
+    return scope.Where((x >= -root) & (x <= root), integer_power(x, exponent), limits.min)
+
+
 def _power(scope: Scope, x: Value, y: Value) -> Value:
     """`elementwise_pow` takes integers through float64. A result out of range becomes the lowest integer."""
     if is_float(x.dtype):
         return _float_power(scope, x, y)
-    if x.sizes is not None and not x.is_const and (_fixed_exponent(x, y) or 0) > 0:  # arithmetic on shapes
-        return _wrapping_power(scope, x, y)
+    if (fixed := _fixed_exponent(x, y) or 0) > 0:
+        if x.sizes is not None and not x.is_const:
+            return integer_power(x, fixed)
+        if x.dtype.itemsize < 8:
+            return _power_in_range(scope, x, fixed)
     lowest = np.iinfo(x.dtype).min
     base = scope.cast(x, FLOAT64)
     exponent = scope.cast(y, FLOAT64)
     power = scope.Pow(base, exponent + base * 0 if scope.avoids(Quirk.MULTIPLIES_OUT_POWERS) else exponent)
-    result = scope.cast(power, x.dtype)
-    if (_fixed_exponent(x, y) or 0) > 0:  # the same, but also right in a runtime that takes float64 for float32
-        result = scope.Where(scope.Abs(power) < 2.0**53, _wrapping_power(scope, x, y), result)
-    result = scope.Where(scope.Abs(power) < -float(lowest), result, lowest)
+    result = scope.Where(scope.Abs(power) < -float(lowest), scope.cast(power, x.dtype), lowest)
     if is_never_negative(scope, y) or not scope.follows(releases.NEGATIVE_POWERS_OF_ZERO):
         return result
     return scope.Where(scope.Equal(x, 0) & (y < 0), 0, result)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass
+from fractions import Fraction
 from typing import Any
 
 import numpy as np
@@ -19,6 +20,7 @@ FIRST_VERSION = [f"{method}_interp" for method in METHODS]
 SECOND_VERSION = [f"{name}_v2" for name in FIRST_VERSION]
 CUBIC_A = -0.75
 LARGEST_SCALE = 2**31  # Paddle holds a size in 32 bits
+LARGEST_DENOMINATOR = 1000
 MOST_PLACES = 2**24  # float32 tells no more of them apart
 PROVEN_SIZES = np.arange(1, 16385)  # where a size is dynamic, Resize must agree with Paddle for all of these
 
@@ -92,6 +94,11 @@ def _scaled(scope: Scope, size: Size, scale: Any) -> Size:
     if not isinstance(scale, Value) and scale == int(scale):
         return size * int(scale)
     dtype = _product_type(scope)
+    if dtype == np.float64 and not isinstance(scale, Value) and isinstance(size, Value):
+        # GPUs take no float64, so a fraction stands in for the scale where it gives the same sizes.
+        above, below = Fraction(scale).limit_denominator(LARGEST_DENOMINATOR).as_integer_ratio()
+        if (PROVEN_SIZES * above // below == np.floor(PROVEN_SIZES * scale)).all():
+            return scope.sizes(size * above // below)[0]
     return scope.sizes(scope.cast(scope.cast(size, dtype) * scope.cast(scale, dtype), np.int64))[0]
 
 

@@ -11,6 +11,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from fluid_onnx.graph.element_types import FLOAT32, INT8
+from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.graph.values import Node
 from fluid_onnx.makers.common import per_channel
 from fluid_onnx.ops import Scope, Value
@@ -50,7 +51,11 @@ def quantised(scope: Scope, x: Value, grid: Grid) -> Value:
         if x.is_const:
             whole = scope.computed(lambda array: _rounded(array, scale.load(), gain.load(), grid), [x], INT8, x.dims)
             return dequantised(scope, whole, np.ones(1), None)
-        if (scale.load() > 1e-30).all() and (grid.axis is None or scope.opset >= 13):
+        is_inexact = scope.avoids(Quirk.QUANTISES_INEXACTLY)
+        if is_inexact and grid.is_symmetric:
+            # Round takes halves to even. A gain that is just past the true one sends them away from zero.
+            return scope.Round(_bounded(scope, x, -scale, scale) * np.nextafter(gain.load(), np.float32(np.inf)))
+        if not is_inexact and (scale.load() > 1e-30).all() and (grid.axis is None or scope.opset >= 13):
             step = _step(gain.load().reshape(-1), grid)
             low = None if lowest < -MOST or x.made_by("Relu", "Sigmoid", "HardSigmoid") else scale * (lowest / highest)
             x = _bounded(scope, x, low, None if highest == MOST else scale)

@@ -8,6 +8,7 @@ import numpy as np
 
 from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.element_types import FLOAT64
+from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.graph.simplify import is_all
 from fluid_onnx.makers.sequence.groups import Group, map_steps
 from fluid_onnx.makers.sequence.offsets import column, flat, sequence_input
@@ -60,6 +61,11 @@ def _projection(scope: Scope, x: Value, bias: Value) -> tuple[Value, Value, Valu
         return node.input(0), scope.transpose(node.input(1), [1, 0]), total
     places = scope.range(0, width)
     return x, scope.cast(scope.Equal(column(scope, places), places), x.dtype), bias
+
+
+def _has_layer(scope: Scope, x: Value, is_usual: bool) -> bool:
+    """Whether the runtime computes such a cell in one of ONNX's layers."""
+    return x.dtype != FLOAT64 and (is_usual or not scope.avoids(Quirk.HAS_ONLY_USUAL_CELLS))
 
 
 def _native(
@@ -146,7 +152,8 @@ def lstm_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
         rest = [*_initial(scope, group, states), seen]
         return [_native(scope, "LSTM", scope.Gather(source, group.rows), weights, rest, [gate, candidate, squash])]
 
-    is_native = projection is None and not scope.wanted(operator, "Cell") and x.dtype != FLOAT64
+    is_usual = peepholes is None and (gate, candidate, squash) == ("Sigmoid", "Tanh", "Tanh")
+    is_native = projection is None and not scope.wanted(operator, "Cell") and _has_layer(scope, x, is_usual)
     blanks = [scope.full([scope.dim(x, 0), width], 0, x.dtype) for width in widths[: 1 if is_native else 2]]
     results = map_steps(scope, lod[0], native if is_native else stepwise, blanks, reverse=operator.attr("is_reverse"))
     slots = ["Hidden" if projection is None else "Projection", "Cell"]
@@ -198,7 +205,8 @@ def gru_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
         weights = [w * column(scope, signs, w.rank) for w in (first, recurrence, total)]
         return [_native(scope, "GRU", scope.Gather(source, group.rows), weights, _initial(scope, group, states), kinds)]
 
-    compute = native if (as_onnx or kinds[0] == "Sigmoid") and x.dtype != FLOAT64 else stepwise
+    is_native = (as_onnx or kinds[0] == "Sigmoid") and _has_layer(scope, x, kinds == ["Sigmoid", "Tanh"])
+    compute = native if is_native else stepwise
     blank = scope.full([scope.dim(x, 0), size], 0, x.dtype)
     return {"Hidden": Ragged(map_steps(scope, lod[0], compute, [blank], reverse=operator.attr("is_reverse"))[0], lod)}
 

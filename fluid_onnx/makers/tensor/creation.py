@@ -9,7 +9,7 @@ import numpy as np
 
 from fluid import releases
 from fluid_onnx.errors import ModelError
-from fluid_onnx.graph.element_types import FLOAT64, INT64, DType, is_complex, is_float
+from fluid_onnx.graph.element_types import FLOAT32, FLOAT64, INT64, DType, is_complex, is_float
 from fluid_onnx.makers.common import as_scalar_of_release, is_number
 from fluid_onnx.makers.math.complex_numbers import Complex, part_type
 from fluid_onnx.makers.math.elementwise import before_expanding
@@ -179,9 +179,23 @@ def _evenly_spaced(operator: Operator, scope: Scope, dtype: DType) -> Value:
     return scope.Where(in_first_half, start + step * places, stop - step * (last - places))
 
 
+def _evenly_spaced_in_float32(operator: Operator, scope: Scope) -> Value:
+    """GPUs take no float64. Each half counts from its own end, and divides last, so whole numbers come out exact."""
+    start, stop = (scope.scalar(x, FLOAT32) for x in scope.inputs(operator, "Start", "Stop"))
+    count = scope.one_size(scope.input(operator, "Num"))
+    places = scope.cast(scope.range(0, count), FLOAT32)
+    last = scope.maximum(scope.scalar(count - 1, FLOAT32), 1)
+    in_first_half = places * 2 < last
+    steps = scope.Where(in_first_half, places, places - last)
+    return scope.Where(in_first_half, start, stop) + steps * (stop - start) / last
+
+
 @register("linspace")
 def linspace_op(operator: Operator, scope: Scope) -> Value:
     dtype = scope.dtype(operator, unset=scope.input(operator, "Start").dtype)
+    is_folded = all(x.is_const for x in scope.inputs(operator, "Start", "Stop", "Num"))
+    if dtype == FLOAT32 and not is_folded:
+        return _evenly_spaced_in_float32(operator, scope)
     return scope.cast(_evenly_spaced(operator, scope, dtype), dtype)
 
 
