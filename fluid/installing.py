@@ -17,11 +17,17 @@ _PACKAGES = {
     "PIL": "pillow",
 }  # any other is named as its module is
 _PLAIN_WORD = re.compile(r"[\w@+=:,./-]+")
+_SPECIAL_IN_QUOTES = re.compile(r'["$`]|\\(?![\w .-])')  # a backslash in a Windows path stays single
 
 
 def pasteable(*words: str) -> str:
     """The words as a command line. Double quotes are the only ones that both sh and cmd.exe know."""
-    return " ".join(word if _PLAIN_WORD.fullmatch(word) else f'"{word}"' for word in words)
+    return " ".join(word if _PLAIN_WORD.fullmatch(word) else _quoted(word) for word in words)
+
+
+def _quoted(word: str) -> str:
+    # A name comes from the model, so it must not be able to end the quotes or to start a command.
+    return '"' + _SPECIAL_IN_QUOTES.sub(r"\\\g<0>", word) + '"'
 
 
 def missing_packages(*modules: str) -> list[str]:

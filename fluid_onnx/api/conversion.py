@@ -187,7 +187,7 @@ def _report(
         notes.insert(0, f"The opset is {model.opset}, not {asked}, because {reason}.")
     if written.data_path:
         notes.append(data_note(written.data_path))
-    advice = advice_on_targets(converted, options)
+    advice = advice_on_targets(converted, options, written.path.name)
     return ConversionResult(
         path=written.path,
         data_path=written.data_path,

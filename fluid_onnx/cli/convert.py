@@ -137,7 +137,7 @@ def _text_of(value: str | Path) -> str:
 
 
 def _report(args: argparse.Namespace, result: ConversionResult) -> None:
-    say("\n".join([result.summary(), *paddle2onnx.finish(args)]), sys.stderr if args.json else sys.stdout)
+    say("\n".join([result.summary(), *paddle2onnx.finish(args, result.path)]), sys.stderr if args.json else sys.stdout)
     for warning in result.warnings:
         say(f"warning: {warning}", sys.stderr)
 

@@ -32,9 +32,10 @@ class Loading(NamedTuple):
 @dataclass(frozen=True, kw_only=True)
 class Backend:
     name: str
-    module: str
-    package: str  # that installs it
-    load: Callable[[Any, Loading], Runner]  # given the module
+    install: str  # the command that does
+    module: str = ""
+    load: Callable[[Any, Loading], Runner] | None = None  # given the module
+    server: Callable[[], list[str]] | None = None  # for one outside Python: the command that serves it
     can_be_stopped: bool = False  # or else it is kept in a process of its own, as it may hang or crash
     can_skip_optimising: bool = False
     returns_sequences: bool = False
@@ -49,7 +50,7 @@ class Backend:
         try:
             return importlib.import_module(self.module)
         except ImportError as error:
-            raise ValidationError(f"{self.name} does not import ({error}). Run: pip install {self.package}") from None
+            raise ValidationError(f"{self.name} does not import ({error}). Run: {self.install}") from None
 
 
 def named(backend: str) -> Backend:
@@ -68,6 +69,7 @@ def load(backend: str, path: str | Path, timeout: float | None = None, *, optimi
     One that `can_be_stopped` raises TimeoutError after `timeout` seconds.
     """
     chosen = named(backend)
+    assert chosen.load, "only a `Runtime` runs one that is outside Python"
     return chosen.load(chosen.imported(), Loading(str(path), timeout, optimise))
 
 
@@ -134,6 +136,11 @@ def _load_opencv(cv2: Any, loading: Loading) -> Runner:
     return run
 
 
+def _web_server() -> list[str]:
+    """Node looks for the package in the Python environment, then from the current folder up, then in NODE_PATH."""
+    return ["node", str(Path(__file__).with_name("web_server.cjs")), sys.prefix, os.getcwd()]
+
+
 def _output_names(path: str) -> list[str]:
     import onnx
 
@@ -143,7 +150,7 @@ def _output_names(path: str) -> list[str]:
 ONNXRUNTIME = Backend(
     name="onnxruntime",
     module="onnxruntime",
-    package="onnxruntime",
+    install="pip install onnxruntime",
     load=_load_onnxruntime,
     can_be_stopped=True,
     can_skip_optimising=True,
@@ -153,14 +160,25 @@ ONNXRUNTIME = Backend(
 OPENVINO = Backend(
     name="openvino",
     module="openvino",
-    package="openvino",
+    install="pip install openvino",
     load=_load_openvino,
     telemetry_modules=("openvino_telemetry",),
 )
 OPENCV = Backend(
-    name="opencv", module="cv2", package="opencv-python-headless", load=_load_opencv, describes_empty_tensors=False
+    name="opencv",
+    module="cv2",
+    install="pip install opencv-python-headless",
+    load=_load_opencv,
+    describes_empty_tensors=False,
 )
-BACKENDS = {backend.name: backend for backend in (ONNXRUNTIME, OPENVINO, OPENCV)}
+WEB = Backend(
+    name="web",
+    install="npm install onnxruntime-web",
+    server=_web_server,
+    can_skip_optimising=True,
+    takes_open_sizes=True,
+)
+BACKENDS = {backend.name: backend for backend in (ONNXRUNTIME, OPENVINO, OPENCV, WEB)}
 
 # It runs every export, so it tells a fault of the file from a fault of another runtime.
 DEFAULT_BACKEND = ONNXRUNTIME.name

@@ -2,10 +2,14 @@
 
 from fluid_onnx.errors import UsageError
 from fluid_onnx.targets.onnxruntime import ONNXRUNTIME
+from fluid_onnx.targets.opencv import OPENCV
+from fluid_onnx.targets.openvino import OPENVINO
 from fluid_onnx.targets.target import Target
+from fluid_onnx.targets.tensorrt import TENSORRT
+from fluid_onnx.targets.web import WEB
 
 DEFAULT_TARGET = ONNXRUNTIME
-TARGETS = {target.name: target for target in (ONNXRUNTIME,)}
+TARGETS = {target.name: target for target in (ONNXRUNTIME, OPENVINO, OPENCV, WEB, TENSORRT)}
 
 
 def target_named(name: str | None) -> Target:

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from fluid.dataflow import needed_for, reads, writes
@@ -48,6 +48,29 @@ def cut_program(program: Program, inputs: Sequence[str] | None = None, outputs: 
         if name in read or not (inputs or outputs):
             cut.inputs.setdefault(name, Port(name, name))
     return cut
+
+
+def outputs_before(program: Program, cut: Cut, is_blocked: Callable[[Operator], bool]) -> list[str]:
+    """The `--outputs` that keep all of a cut that depends on no blocked operator. Only tensors can be outputs."""
+    lost: set[str] = set()  # variables that such an operator has had a hand in
+    computed = {port.variable: "" for port in cut.inputs.values()}  # with the name of what each holds now
+    wanted: list[str] = []
+    for operator in cut.operators:
+        sources, results = reads(operator), writes(operator)
+        if is_blocked(operator) or not lost.isdisjoint(sources) or not _gives_tensors(program, operator):
+            wanted += [computed[name] for name in sources if name in computed and name not in lost]
+            lost.update(results)
+            continue
+        lost.difference_update(results)
+        if not computed.keys().isdisjoint(sources):
+            computed.update({name: program.tensor_name(operator, name) for name in results})
+    wanted += [name for name, port in cut.outputs.items() if port.variable not in lost]
+    return [name for name in dict.fromkeys(wanted) if name]
+
+
+def _gives_tensors(program: Program, operator: Operator) -> bool:
+    declared = [program.variables[name] for name in operator.output_names() if name in program.variables]
+    return bool(operator.blocks) or all(variable.kind == "tensor" for variable in declared)
 
 
 def _splice(program: Program, cut: Cut, name: str, *, is_input: bool) -> Port:

@@ -60,10 +60,7 @@ def unsupported_operators(cut: Cut) -> Counter[str]:
 def refuse_unsupported(cut: Cut) -> None:
     if missing := unsupported_operators(cut):
         rows = "".join(f"\n  {_row(name, count)}" for name, count in missing.most_common())
-        advice = (
-            "Write a maker and load it with --plugin (see docs/adding-an-operator.md), "
-            "or export the part before it with --outputs."
-        )
+        advice = "Write a maker and load it with --plugin, or export the part before it with --outputs."
         if any(_is_custom(operator) for operator in all_operators(cut) if operator.type not in node_maker):
             advice += "\nIf your runtime has a kernel for a compiled custom operator, keep it with --custom_ops."
         raise UnsupportedError(f"{len(missing)} unsupported operator{'s' * (len(missing) > 1)}:{rows}\n{advice}")

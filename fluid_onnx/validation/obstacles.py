@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import re
-import shlex
 from collections.abc import Mapping
 from pathlib import Path
 
 import numpy as np
 
+from fluid.installing import pasteable
 from fluid.run.worker import WorkerError
 from fluid_onnx.errors import ValidationError
 from fluid_onnx.running.backend_process import Runtime
@@ -39,10 +39,10 @@ def explain_failure(
         made_from = f", made from Paddle's {origins(node)[0]}" if origins(node) else ""
         lines.append(f"It stops at the node {describe_node(node)}{made_from}.")
         if cut := _cut_before(ports, position):
-            lines.append(f"To export what comes before it, convert with: --outputs {shlex.join(cut)}")
+            lines.append(f"To export what comes before it, convert with: {pasteable('--outputs', *cut)}")
     if any(None in (file.input_shape(name) or [None]) for name in feed):
         flags = " ".join(
-            "--input_shape " + shlex.quote(f"{file.renamed.get(name, name)}={','.join(map(str, feed[name].shape))}")
+            pasteable("--input_shape", f"{file.renamed.get(name, name)}={','.join(map(str, feed[name].shape))}")
             for name, source in ports.inputs.items()
             if source.level is None and feed[name].ndim
         )

@@ -1,4 +1,4 @@
-"""onnxruntime on a CPU, from release 1.16 on, with its default optimisation."""
+"""onnxruntime on a CPU, with its default optimisation."""
 
 from __future__ import annotations
 
@@ -10,7 +10,7 @@ from fluid_onnx.graph.kernels import KernelRow, Kernels
 from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.passes.pipeline import Pass, Purpose
 from fluid_onnx.support.constants import FIRST_OPSET, LAST_OPSET
-from fluid_onnx.targets.onnxruntime import fast_spellings, integer_kernels
+from fluid_onnx.targets.onnxruntime import fast_spellings, integer_kernels, older_releases
 from fluid_onnx.targets.onnxruntime.float64_digits import keep_digits
 from fluid_onnx.targets.onnxruntime.half_rounding import keep_half_rounding
 from fluid_onnx.targets.onnxruntime.long_lists import chunk_long_lists
@@ -28,18 +28,32 @@ _KERNELS = Kernels(
     never_wrap=frozenset({"Pow", "ReduceProd"}),  # they go through floats
 )
 
+_OTHERS_QUIRKS = {
+    Quirk.HAS_ONLY_USUAL_CELLS,
+    Quirk.NO_MAX_ROI_POOL,
+    Quirk.LOOPS_KEEP_THEIR_SHAPES,
+    Quirk.QUANTISES_INEXACTLY,
+}
+
+# Other targets take these over, so that their files are right in onnxruntime too.
+NEEDED_PASSES = {
+    "drop_unseen_floors": [Pass("spell_out_small_sigmoids", spell_out_small_sigmoids)],
+    "hoist_invariants": older_releases.PASSES,
+    "unfold_copies": [Pass.of(keep_digits), Pass("keep_half_rounding", keep_half_rounding)],
+}
+
 ONNXRUNTIME = Target(
     name="onnxruntime",
+    title="onnxruntime",
     opsets=range(FIRST_OPSET, LAST_OPSET + 1),
-    abilities=Abilities(_KERNELS, quirks=frozenset(Quirk)),
+    abilities=Abilities(_KERNELS, quirks=frozenset(Quirk) - _OTHERS_QUIRKS),
     backend="onnxruntime",
     passes_after={
-        "drop_unseen_floors": [Pass("spell_out_small_sigmoids", spell_out_small_sigmoids)],
+        **NEEDED_PASSES,
         "merge_equal_constants": [
             Pass.of_rules("respell_for_cpu", fast_spellings.RULES, Purpose.SPEED_IN_FLOAT32),
             Pass.of_rules("keep_integer_kernels_exact", integer_kernels.RULES),
             Pass("chunk_long_lists", chunk_long_lists),
         ],
-        "unfold_copies": [Pass.of(keep_digits), Pass("keep_half_rounding", keep_half_rounding)],
     },
 )

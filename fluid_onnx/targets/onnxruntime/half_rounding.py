@@ -8,14 +8,12 @@ from __future__ import annotations
 
 from fluid_onnx.graph.builder import Builder
 from fluid_onnx.graph.element_types import FLOAT16
-from fluid_onnx.graph.inference import LAYERS
 from fluid_onnx.graph.values import Graph, Node, Value
+from fluid_onnx.targets.survey import Survey
 
 
 def keep_half_rounding(graph: Graph, builder: Builder) -> None:
-    """A network whose layers are in float16 is left alone: there, a few more digits are mere rounding."""
-    halves = [node for node in graph.walk() if any(value.dtype == FLOAT16 for value in node.outputs)]
-    if halves and not any(node.op_type in LAYERS for node in halves):
+    if Survey(graph, builder).steps_in_half:
         _round_results(graph, builder)
 
 

@@ -1,0 +1,132 @@
+"""Tells the integers that may be of any size, such as hashes, from sizes, indices and lengths, which are small."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Mapping
+
+import numpy as np
+
+from fluid_onnx.graph.element_types import INT32, INT64
+from fluid_onnx.graph.inference import ARITHMETIC
+from fluid_onnx.graph.simplify import RESHAPES
+from fluid_onnx.graph.values import Graph, Node, Value
+
+LARGEST_INT32 = 2**31 - 1
+
+# Each element of their result is an element of an input.
+MOVES = frozenset(
+    {*RESHAPES, "Concat", "Expand", "Gather", "GatherElements", "GatherND", "Identity", "Pad", "Slice", "Split"}
+    | {"Tile", "Transpose", "Trilu", "Where"}
+)
+_BITWISE = ("BitShift", "BitwiseAnd", "BitwiseNot", "BitwiseOr", "BitwiseXor")
+# The size of their first result follows from that of their inputs.
+_KEEP_MAGNITUDE = {
+    *MOVES,
+    *ARITHMETIC,
+    *_BITWISE,
+    *("Abs", "Cast", "Clip", "CumSum", "DepthToSpace", "Einsum", "Gemm", "MatMul", "Neg", "Relu", "Resize"),
+    *("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ScatterElements", "ScatterND"),
+    *("Compress", "SpaceToDepth", "TopK", "Unique"),
+}
+# Their result can be small, however large their inputs.
+_SHRINK = {"Mod", *_BITWISE}
+# The inputs that are sizes, indices or lengths.
+_SMALL_INPUTS = {
+    **dict.fromkeys(("Expand", "Gather", "GatherElements", "GatherND", "Pad", "Reshape", "Split", "Tile"), (1,)),
+    **dict.fromkeys(("CumSum", "ReduceSum", "ScatterElements", "ScatterND", "Squeeze", "TopK", "Unsqueeze"), (1,)),
+    **dict.fromkeys(("GRU", "LSTM", "RNN"), (4,)),
+    **dict.fromkeys(("ConstantOfShape", "Loop"), (0,)),
+    "OneHot": (0, 1),
+    "Range": (1,),
+    "Resize": (3,),
+    "Slice": (1, 2, 3, 4),
+}
+_COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
+
+Links = Mapping[Value, list[Value]]
+
+
+def large_integers(graph: Graph) -> set[Value]:
+    """What is computed from a constant beyond 32 bits, or from an input that is no size, index or length."""
+    inputs = [value for value in graph.inputs if _is_wide(value)]
+    huge = [*filter(_is_huge, graph.constants()), *_huge_fills(graph)]
+    if not inputs and not huge:
+        return set()
+    results_of: dict[Value, list[Value]] = defaultdict(list)
+    no_larger_than: dict[Value, list[Value]] = defaultdict(list)
+    small: list[Value] = []
+    for node in graph.walk():
+        small += _small_inputs(node)
+        for source, result in _flows(node):
+            if _is_wide(source) and _is_wide(result):
+                results_of[source].append(result)
+                if node.op_type not in _SHRINK:
+                    no_larger_than[result].append(source)
+    known_small = _reached(small, no_larger_than)
+    return _reached([*huge, *(value for value in inputs if value not in known_small)], results_of, known_small)
+
+
+def _is_wide(value: Value) -> bool:
+    return value.dtype in (INT32, INT64)
+
+
+def _is_beyond_32_bits(array: np.ndarray) -> bool:
+    return bool(((array > LARGEST_INT32) | (array < -LARGEST_INT32 - 1)).any())
+
+
+def _is_huge(constant: Value) -> bool:
+    return constant.dtype == INT64 and any(map(_is_beyond_32_bits, constant.blocks()))
+
+
+def _huge_fills(graph: Graph) -> Iterator[Value]:
+    for node in graph.walk():
+        is_integer_fill = node.op_type == "ConstantOfShape" and node.outputs[0].dtype == INT64
+        if is_integer_fill and _is_beyond_32_bits(node.attrs["value"]):
+            yield node.outputs[0]
+
+
+def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
+    """Pairs of a value and another whose size follows from it."""
+    if node.op_type == "If":
+        for arm in node.subgraphs():
+            yield from zip(arm.outputs, node.outputs, strict=True)
+    elif node.op_type == "Loop":
+        (body,) = node.subgraphs()
+        first = [node.input(index) for index in range(2, len(node.inputs))]
+        for sources in (first, body.outputs[1:]):
+            yield from zip(sources, body.inputs[2:], strict=False)
+            yield from zip(sources, node.outputs, strict=False)
+    elif node.op_type in _KEEP_MAGNITUDE:
+        results = node.outputs if node.op_type == "Split" else node.outputs[:1]
+        for index, source in enumerate(node.inputs):
+            if source is not None and index not in _SMALL_INPUTS.get(node.op_type, ()):
+                yield from ((source, result) for result in results)
+
+
+def _small_inputs(node: Node) -> list[Value]:
+    if node.op_type in _COMPARISONS:  # as a mask is made from lengths, or a one-hot code from labels
+        x, y = node.input(0), node.input(1)
+        return [value for value, other in ((x, y), (y, x)) if _is_wide(value) and _counts_places(other)]
+    given = map(node.optional, _SMALL_INPUTS.get(node.op_type, ()))
+    return [value for value in given if value is not None]
+
+
+def _counts_places(value: Value) -> bool:
+    """Whether it is 0, 1, 2 and so on."""
+    while node := value.made_by(*RESHAPES, "Cast", "Expand"):
+        value = node.input(0)
+    if value.is_const:
+        return (value.size or 0) > 1 and np.array_equal(value.load().reshape(-1), np.arange(value.size or 0))
+    return value.made_by("Range") is not None
+
+
+def _reached(starts: Iterable[Value], links: Links, barred: set[Value] | None = None) -> set[Value]:
+    found = set(starts)
+    pending = list(found)
+    while pending:
+        for value in links.get(pending.pop(), ()):
+            if value not in found and not (barred and value in barred):
+                found.add(value)
+                pending.append(value)
+    return found
