@@ -41,6 +41,17 @@ class Case:
     def model(self) -> Path:
         return self.folder / "model"
 
+    def accepts(self, got: np.ndarray, expected: np.ndarray) -> bool:
+        """Its facts may give another `tolerance`, and the share of `outliers` that may pass it."""
+        if (got.shape, got.dtype) != (expected.shape, expected.dtype):
+            return False
+        if expected.dtype.kind != "f" or not expected.size:
+            return np.array_equal(got, expected)
+        are_detections = expected.ndim == 2 and expected.shape[1] == 6 and len(expected) >= 4
+        largest = np.abs(expected.astype(np.float64)).max(axis=0 if are_detections else None)
+        is_near = np.abs(got.astype(np.float64) - expected) <= largest * self.facts.get("tolerance", TOLERANCE)
+        return bool(np.mean(~is_near) <= self.facts.get("outliers", 0))
+
     def runs(self) -> list[Run]:
         return [_read_run(path) for path in sorted(self.folder.glob("run*.npz"))]
 

@@ -3,6 +3,7 @@
 import io
 import json
 import struct
+import subprocess
 import sys
 import zlib
 from types import SimpleNamespace
@@ -108,6 +109,11 @@ def test_only_what_is_missing_is_asked_for(tmp_path, monkeypatch, absent, python
 
 def test_advice_has_no_single_quotes():
     assert pasteable("--input_shape", "x=1,3", "a b/c@1", "p[0]") == '--input_shape x=1,3 "a b/c@1" "p[0]"'
+
+
+@pytest.mark.parametrize("name", ['a"; echo b; "', 'a\\"; echo b', "$HOME `echo b`", "a\\", "C:\\my models\\m.onnx"])
+def test_a_name_in_advice_stays_one_word_in_a_shell(name):
+    assert subprocess.check_output(["sh", "-c", f"printf %s {pasteable(name)}"], text=True) == name
 
 
 def validated(model, path=None, **options):

@@ -34,6 +34,8 @@ def as_paddlex_calls(model, out):
 def test_the_command_takes_paddlex_s_line(paddle2onnx, tmp_path):
     assert paddle2onnx.command.main(as_paddlex_calls(linear_model(tmp_path), tmp_path / "new" / "m.onnx")) == 0
     np.testing.assert_allclose(run(tmp_path / "new" / "m.onnx", x=X)[0], Y)
+    metadata = {entry.key: entry.value for entry in onnx.load(tmp_path / "new" / "m.onnx").metadata_props}
+    assert '"target": "openvino"' in metadata["fluid_onnx.options"]
 
 
 def test_a_model_that_openvino_cannot_take_is_written_with_a_warning(paddle2onnx, tmp_path, capsys, monkeypatch):

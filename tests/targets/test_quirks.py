@@ -13,7 +13,7 @@ from fluid_onnx import convert
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.graph.builder import STANDARD
 from fluid_onnx.graph.quirks import Quirk
-from fluid_onnx.targets import DEFAULT_TARGET
+from fluid_onnx.targets import DEFAULT_TARGET, TARGETS
 from tests.converting import node_types
 from tests.harness import bools, build, constant, floats, given, import_paddle, ints
 from tests.harness.comparing import difference
@@ -156,7 +156,9 @@ def export(tmp_path, monkeypatch):
 
 
 def test_every_quirk_has_a_probe():
-    assert {*PROBES, Quirk.EINSUM_CRASHES_IF_EMPTY} == set(Quirk)
+    """The quirks of the other targets are tested in those runtimes."""
+    assert {*PROBES, Quirk.EINSUM_CRASHES_IF_EMPTY} == DEFAULT_TARGET.abilities.quirks
+    assert set().union(*(target.abilities.quirks for target in TARGETS.values())) == set(Quirk)
 
 
 @pytest.mark.parametrize("quirk", PROBES, ids=lambda quirk: quirk.name.lower())

@@ -1,6 +1,5 @@
-"""Exports in OpenVINO and OpenCV, and the spellings that they and onnxruntime 1.16 need."""
+"""The default file in OpenVINO and OpenCV, and the spellings that they and older onnxruntimes need."""
 
-import json
 import subprocess
 import sys
 from pathlib import Path
@@ -26,10 +25,8 @@ def runtime(request):
 
 
 def assert_runs(runtime, example, folder):
-    """OpenVINO gets the dynamic export at every size, and OpenCV a fixed one for each."""
+    path = convert(example.path, folder / "model.onnx").path
     for feed, expected in zip(example.feeds, example.expected, strict=True):
-        shapes = {name: array.shape for name, array in feed.items()} if runtime.name == "opencv" else None
-        path = convert(example.path, folder / "model.onnx", input_shape=shapes).path
         for got, want in zip(runtime.run(path, feed).values(), expected, strict=True):
             assert got.shape == want.shape
             np.testing.assert_allclose(got.astype(float), want.astype(float), rtol=1e-4, atol=1e-5)
@@ -78,14 +75,43 @@ def test_float64_avoids_the_kernels_that_old_onnxruntime_lacks(paddle):
     assert {"Cos", "ReduceProd", "ReduceL1", "ReduceL2"}.isdisjoint(node.op_type for node in model.graph.node)
 
 
+def test_zeros_before_pooling_are_negative_for_old_onnxruntime(paddle):
+    def function(x):
+        return paddle.nn.functional.max_pool2d(paddle.nn.functional.pad(x, [1, 1, 1, 1]), 2)
+
+    graph = check(function, x=floats(1, 2, (4, 6), 4, high=-1)).graph
+    (padding,) = (node for node in graph.node if node.op_type == "Pad")
+    (filler,) = (weight for weight in graph.initializer if weight.name == padding.input[2])
+    assert np.signbit(onnx.numpy_helper.to_array(filler))
+
+
+def test_large_integers_avoid_the_extremes_of_old_onnxruntime(paddle):
+    large = np.array([2**62 + 3, -(2**40), 2**31, 5])
+    model = check(lambda x, y: (paddle.maximum(x, y), paddle.clip(x, -3, 7)), x=large, y=large[::-1].copy())
+    assert {"Clip", "Max", "Min"}.isdisjoint(node.op_type for node in model.graph.node)
+
+
+@pytest.mark.parametrize(
+    "function",
+    [
+        lambda paddle, x: paddle.linspace(-1, 1, paddle.shape(x)[2]),
+        lambda paddle, x: paddle.nn.functional.interpolate(x, scale_factor=1.7, mode="bilinear"),
+        lambda paddle, x: (x * 1000).astype("int64") ** paddle.full([], 5, "int64"),
+    ],
+)
+def test_no_float64_where_paddle_has_none(paddle, function):
+    graph = check(lambda x: function(paddle, x), x=floats(1, 2, (10, 23), (7, 20))).graph
+    assert onnx.TensorProto.DOUBLE not in {value.type.tensor_type.elem_type for value in graph.value_info}
+
+
 def test_the_script_tells_a_match_from_a_wrong_answer(tmp_path):
-    for name, shift in (("zoo_right", 0), ("zoo_wrong", 0.1)):
-        folder = tmp_path / "dense" / name
+    for name, shift in (("zoo_right", 0), ("op_wrong", 0.1)):
+        folder = tmp_path / name
         example = recorded("2.6.2", "diagnosed", "convolutional", folder / "model")
-        (folder / "case.json").write_text(json.dumps({"format": "pdmodel"}))
+        (folder / "case.json").write_text("{}")
         np.savez(folder / "run0.npz", **{"in:x": example.feeds[0]["x"], "out:0": example.expected[0][0] + shift})
-    command = [sys.executable, SCRIPT, tmp_path, "--checks", "opencv", "folded", "fp16"]
-    printed = subprocess.run(command, capture_output=True, text=True, check=True).stdout
-    assert "zoo_wrong opencv: **wrong**" in printed
-    assert "zoo_right" not in printed
-    assert "| `--fp16` loads and runs | 2 of 2 |\n| `--fp16` within 0.02 | 1 of 2 |" in printed
+    done = subprocess.run([sys.executable, SCRIPT, tmp_path, "--targets", "opencv"], capture_output=True, text=True)
+    assert done.returncode == 1
+    assert "opencv: WRONG op_wrong" in done.stderr
+    assert "zoo_right" not in done.stderr
+    assert done.stdout.endswith("| 1 | 0 | 1 | 0 | 1 of 1 |\n")

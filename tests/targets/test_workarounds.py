@@ -1,0 +1,86 @@
+"""Faults of OpenVINO and OpenCV that no recorded case meets. The default file fails each, and its summary says so."""
+
+import numpy as np
+import pytest
+
+from fluid.run.worker import WorkerError
+from fluid_onnx import convert
+from tests.harness import build, floats, given, import_paddle, ints, weight
+
+paddle = import_paddle()
+F = paddle.nn.functional
+WHOLE = np.arange(1, 201, dtype="float32")
+LARGE = np.array([2**30 + 1, 2**24 + 1, -(2**30) - 3, 2**31 - 1, 5], "int32")
+DIVISORS = np.array([2**30 + 2, 3, 7, -11, -(2**30)], "int32")
+
+
+def reads_its_output_again(x):
+    gate = F.sigmoid(x)
+    return gate, x * gate
+
+
+def gates_another_tensor(x, y):
+    return x * F.hardsigmoid(y, slope=1 / 6)
+
+
+def divides_by_a_norm_of_two_axes(x):
+    return x / paddle.linalg.vector_norm(x, axis=[1, 2], keepdim=True)
+
+
+FAULTS = {
+    "quotients that are whole": ("openvino", lambda x, y: paddle.floor(x / y), {"x": WHOLE * 3, "y": WHOLE}),
+    "division of large integers": ("openvino", lambda x, y: (x // y, x % y), {"x": LARGE, "y": DIVISORS}),
+    "an output that is read again": ("opencv", reads_its_output_again, {"x": floats((2, 3), 4)}),
+    "a false hard swish": ("opencv", gates_another_tensor, {"x": floats(2, 4), "y": floats(2, 4)}),
+    "a false normalisation": ("opencv", divides_by_a_norm_of_two_axes, {"x": floats((2, 3), 4, 5)}),
+    "tests of a scalar": ("opencv", lambda x: (paddle.isnan(x.sum()), paddle.isinf(x.sum())), {"x": floats(3)}),
+    "crossed bounds": ("opencv", lambda x: F.hardtanh(x, 2.0, 1.0), {"x": floats((2, 5))}),
+    "stacked weights": ("opencv", lambda x: x @ weight(1, 4, 3), {"x": floats((2, 7), 2, 4)}),
+    "large softplus": ("opencv", lambda x: F.log_sigmoid(x), {"x": np.array([-120, -3, 0, 2, 95], "float32")}),
+    "narrowing": ("opencv", lambda x: x.astype("uint8"), {"x": ints((4, 6), low=-300, high=600)}),
+    "negative indices": (
+        "opencv",
+        lambda x, index: paddle.gather_nd(x, index),
+        {"x": floats(4, 5, 2), "index": given(np.array([[-1, 2], [0, -3]]))},
+    ),
+}
+
+
+def matches(runtime, path, example):
+    try:
+        found = [list(runtime.run(path, feed).values()) for feed in example.feeds]
+    except WorkerError:
+        return False
+    pairs = [pair for got, want in zip(found, example.expected, strict=True) for pair in zip(got, want, strict=True)]
+    return all(got.shape == want.shape and np.allclose(got, want, rtol=0, atol=1e-4) for got, want in pairs)
+
+
+@pytest.mark.parametrize("fault", FAULTS)
+def test_the_target_mends_it(fault, assert_right, runtime_of, tmp_path):
+    target, function, inputs = FAULTS[fault]
+    example = build(function, tmp_path / "model", name="fault", **inputs)
+    default = convert(example.path, tmp_path / "default.onnx")
+    assert target in default.needs_target
+    assert not matches(runtime_of(target), default.path, example), "the runtime no longer has this fault"
+    assert_right(example, target)
+
+
+def test_nan_is_greater_than_nothing_in_openvino(runtime_of, tmp_path):
+    example = build(lambda x: (x > 0, x >= 0), tmp_path / "model", x=np.array([np.nan, 1, -1], "float32"))
+    result = convert(example.path, tmp_path / "model.onnx")
+    assert "openvino" not in result.needs_target
+    assert matches(runtime_of("openvino"), result.path, example)
+
+
+@pytest.mark.parametrize("target", ["openvino", "opencv"])
+@pytest.mark.parametrize("axis", [0, 1, 2])
+def test_a_list_of_several_shapes_is_joined_along_any_axis(target, axis, assert_right, tmp_path):
+    def joined(x, count):
+        parts, step = [], paddle.zeros([], "int64")
+        while step < count:
+            parts.append(paddle.slice(x, [axis], [0], [step + 1]) * step.astype("float32"))
+            step += 1
+        return paddle.concat(parts, axis)
+
+    counts = given(np.array(3), np.array(1))
+    assert_right(build(joined, tmp_path / "model", jit=True, x=floats((3, 4), 3, 4), count=counts), target)
