@@ -9,7 +9,9 @@ from fluid.installing import pasteable
 from fluid.program import Block, Operator, origin_of
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.errors import UnsupportedError
+from fluid_onnx.graph.values import Node
 from fluid_onnx.passes.pipeline import run_passes
+from fluid_onnx.support.constants import PICTURE_INPUT, POSTPROCESSING, PREPROCESSING
 from fluid_onnx.targets import TARGETS
 from fluid_onnx.targets.survey import Survey
 from fluid_onnx.targets.target import Obstacle, Target
@@ -72,10 +74,16 @@ def _causes(converted: Converted, target: Target, obstacles: list[Obstacle]) -> 
     firsts: dict[object, str] = {}
     for node, limit in obstacles:
         operator = next((operators[origin] for origin in node.origins if origin in operators), None)
-        place = describe(operator) if operator else "an output"
+        place = describe(operator) if operator else _place_without_operator(node)
         kind = (limit.reason, node.op_type if limit.nodes.op_types else None)
         firsts.setdefault(kind, f"{place}: {target.title} {limit.reason.format(op=node.op_type)}.")
     return list(firsts.values())[:MOST_LISTED]
+
+
+def _place_without_operator(node: Node) -> str:
+    return next(
+        (f"--with_{origin}" for origin in node.origins if origin in (PREPROCESSING, POSTPROCESSING)), "an output"
+    )
 
 
 def _ways_round(converted: Converted, obstacles: list[Obstacle], options: ConversionOptions) -> list[str]:
@@ -86,6 +94,10 @@ def _ways_round(converted: Converted, obstacles: list[Obstacle], options: Conver
     if open_inputs and all(limit.yields_to_fixed_shapes for _, limit in obstacles):
         ways.append(f"Fixed sizes may get round it. Give --input_shape for {', '.join(open_inputs)}.")
     origins = {origin for node, _ in obstacles for origin in node.origins}
+    if PREPROCESSING in origins and PICTURE_INPUT in open_inputs:
+        ways.append(f"To fix the picture's size, give: --input_shape {PICTURE_INPUT}=1,HEIGHT,WIDTH,3")
+    if origins & {PREPROCESSING, POSTPROCESSING}:
+        return ways  # No cut of the network gets round these.
 
     def is_blocked(operator: Operator) -> bool:
         return any(origin_of(inner) in origins for inner in Block([operator]).walk())

@@ -21,5 +21,6 @@ PREPARATION_KEY = "fluid_onnx.preprocessing"
 LABELS_KEY = "labels"
 CHARACTERS_KEY = "character"  # as RapidOCR calls the dictionary
 
+PREPROCESSING, POSTPROCESSING = "preprocessing", "postprocessing"  # what the nodes of each are named after
 PICTURE_INPUT = "rgb"  # of an export with preprocessing
 DECODERS = ("top_k", "mask", "ctc")

@@ -29,8 +29,7 @@ _KEEP_MAGNITUDE = {
     *("ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum", "ScatterElements", "ScatterND"),
     *("Compress", "SpaceToDepth", "TopK", "Unique"),
 }
-# Their result can be small, however large their inputs.
-_SHRINK = {"Mod", *_BITWISE}
+_LARGEST_STRIDE = 1024  # A length is divided by no more than this. A hash may be.
 # The inputs that are sizes, indices or lengths.
 _SMALL_INPUTS = {
     **dict.fromkeys(("Expand", "Gather", "GatherElements", "GatherND", "Pad", "Reshape", "Split", "Tile"), (1,)),
@@ -61,10 +60,19 @@ def large_integers(graph: Graph) -> set[Value]:
         for source, result in _flows(node):
             if _is_wide(source) and _is_wide(result):
                 results_of[source].append(result)
-                if node.op_type not in _SHRINK:
+                if not _shrinks(node):
                     no_larger_than[result].append(source)
     known_small = _reached(small, no_larger_than)
     return _reached([*huge, *(value for value in inputs if value not in known_small)], results_of, known_small)
+
+
+def _shrinks(node: Node) -> bool:
+    """Whether its result can be small, however large its inputs."""
+    if node.op_type == "Sub":  # of a multiple, which is how a remainder is written out
+        return node.input(1).made_by("Mul") is not None
+    if node.op_type == "Div" and node.input(1).is_const:
+        return bool((np.abs(node.input(1).load()) > _LARGEST_STRIDE).any())
+    return node.op_type in ("Mod", *_BITWISE)
 
 
 def _is_wide(value: Value) -> bool:

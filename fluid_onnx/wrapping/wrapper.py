@@ -14,11 +14,9 @@ from fluid_onnx.graph.element_types import UINT8
 from fluid_onnx.graph.opsets import OpsetBuilder
 from fluid_onnx.graph.values import Dim, Model, Node, Value
 from fluid_onnx.passes.prune import prune
-from fluid_onnx.support.constants import NETWORK_KEY, PICTURE_INPUT
+from fluid_onnx.support.constants import NETWORK_KEY, PICTURE_INPUT, POSTPROCESSING, PREPROCESSING
 from fluid_onnx.wrapping import decoders
 from fluid_onnx.wrapping.graph_canvas import GraphCanvas, resize_nearest
-
-_BEFORE, _AFTER = "preprocessing", "postprocessing"  # what their nodes are named after
 
 
 class Wrapper:
@@ -32,7 +30,7 @@ class Wrapper:
     def add_preprocessing(self, preparation: Preparation, picture_input: str, asked: Sequence[Dim]) -> None:
         """`asked` holds the sizes of the new input, with -1 for any that is left open. Raises PictureError."""
         builder, graph = self._builder, self._model.graph
-        builder.origins = (_BEFORE,)
+        builder.origins = (PREPROCESSING,)
         inputs = dict(zip(self._input_names, graph.inputs, strict=True))
         batches = [value.dims[0] for value in inputs.values()]
         self._batch = next((size for size in batches if isinstance(size, int)), inputs[picture_input].dims[0])
@@ -54,15 +52,15 @@ class Wrapper:
             else:
                 prepared = canvas.fact(name)
             _check_fits(name, prepared, value)
-            self._add_output(f"{_BEFORE}/{name}", builder.cast(prepared, value.dtype))
+            self._add_output(f"{PREPROCESSING}/{name}", builder.cast(prepared, value.dtype))
 
     def add_postprocessing(self, decoder: str, top_k: int) -> None:
         """It decodes the first output, as PaddleX does."""
         builder, first = self._builder, self._model.graph.outputs[0]
-        builder.origins = (_AFTER,)
+        builder.origins = (POSTPROCESSING,)
         self._decoder = decoder
         scores = Value(builder, first.dtype, first.shape)
-        self._add_input(_AFTER, scores)
+        self._add_input(POSTPROCESSING, scores)
         if decoder == "mask":
             mask = decoders.mask(builder, scores)
             answers = {"mask": resize_nearest(builder, mask, *self._canvas.original_size) if self._canvas else mask}
@@ -89,11 +87,11 @@ class Wrapper:
         links = []
         for source, value, name in zip(prepared, inputs, self._input_names, strict=True):
             value.name = _inner_name(name)
-            links.append(_link(source, value, _BEFORE))
+            links.append(_link(source, value, PREPROCESSING))
         for position, value in enumerate(graph.outputs):
             if value in inputs:  # As an output, it would lose that name.
                 graph.outputs[position] = Value(self._builder, value.dtype, value.shape)
-                links.append(_link(value, graph.outputs[position], _BEFORE))
+                links.append(_link(value, graph.outputs[position], PREPROCESSING))
         graph.nodes[:] = [*before, *links, *(node for node in graph.nodes if node not in before)]
         read = set(graph.reads())
         return {str(value.name): name for value, name in zip(inputs, self._input_names, strict=True) if value in read}
@@ -105,7 +103,7 @@ class Wrapper:
         del graph.outputs[:count], model.output_names[:count]
         first.name, scores.name = None, _inner_name(self._output_names[0])  # Only one stands for Paddle's output.
         after = _nodes_following(scores, graph.nodes)
-        link = _link(first, scores, _AFTER)
+        link = _link(first, scores, POSTPROCESSING)
         graph.nodes[:] = [*(node for node in graph.nodes if node not in after), link, *after]
         return {str(scores.name): self._output_names[0]}
 

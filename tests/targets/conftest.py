@@ -1,5 +1,5 @@
 import shutil
-from contextlib import ExitStack, chdir
+from contextlib import ExitStack
 from functools import cache
 
 import numpy as np
@@ -28,7 +28,8 @@ def runtime_of(request):
         def started(target):
             if target == "web":
                 request.getfixturevalue("web_package")
-            with chdir(ROOT):
+            with pytest.MonkeyPatch.context() as patch:
+                patch.chdir(ROOT)
                 return stack.enter_context(Runtime(TARGETS[target].backend, 120))
 
         yield started

@@ -67,15 +67,17 @@ def test_an_open_rank_is_refused_until_shapes_are_fixed(paddle, tmp_path, out):
     assert convert(model, out, target="openvino", input_shape={"x": [1, 4]}).outputs[0].shape == (4,)
 
 
-def test_openvino_takes_int64_only_where_32_bits_are_enough(paddle, assert_right, tmp_path, out):
-    def bucket(x):
-        return paddle.gather(weight(10, 3), x % 10)
+@pytest.mark.parametrize("bucket", [lambda x: x % 10, lambda x: x // 2**30])
+def test_openvino_refuses_what_looks_like_a_hash(bucket, paddle, tmp_path, out):
+    model = build(lambda x: paddle.gather(weight(10, 3), bucket(x)), tmp_path / "model", x=ints(4)).path
+    with pytest.raises(UnsupportedError, match="holds int64 in 32 bits"):
+        convert(model, out, target="openvino")
 
+
+def test_openvino_takes_int64_that_are_indices(paddle, assert_right, tmp_path):
     def look_up(x):
         return paddle.gather(weight(10, 3), x + 1), x * 2
 
-    with pytest.raises(UnsupportedError, match="holds int64 in 32 bits"):
-        convert(build(bucket, tmp_path / "bucket", x=ints(4)).path, out, target="openvino")
     result = assert_right(build(look_up, tmp_path / "look_up", x=ints(4, high=9)), "openvino")
     assert not [note for note in result.notes if "32 bits" in note]
 
@@ -120,6 +122,7 @@ def test_validation_runs_in_the_target(target, runtime_of, paddle, capsys, tmp_p
 def test_a_missing_web_package_is_named(capsys, tmp_path, monkeypatch, web_package):
     monkeypatch.chdir(tmp_path)
     monkeypatch.delenv("NODE_PATH", raising=False)
+    monkeypatch.setattr("sys.prefix", str(tmp_path))
     status, _, said = command(capsys, "validate", "-m", DIGITS, "--backend", "web")
     assert status == 2
     assert "npm install onnxruntime-web" in said

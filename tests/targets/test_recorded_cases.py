@@ -11,7 +11,7 @@ from tests.harness.recordings import read_family
 # Each has something that a runtime lacks or gets wrong.
 EVERYWHERE = """
     1.8.5-layers-activations 1.8.5-layers-normalisation 1.8.5-layers-resizing 1.8.5-tensors-slices
-    1.8.5-quantisation-frozen_layers 1.8.5-control-static_rnn 1.8.5-detection-retinanet_head
+    1.8.5-quantisation-frozen_layers 1.8.5-detection-retinanet_head
     2.6.2-activations-at_thresholds 2.6.2-creation-triangles 2.6.2-detection-plain_nms 2.6.2-layers-products
     2.6.2-linalg-products 2.6.2-quantisation-halves_and_limits 2.6.2-recurrent-gru 2.6.2-recurrent-lstm
     2.6.2-resizing-other_ranks 2.6.2-resizing-nearest 2.6.2-tempting-shifts_that_cancel
@@ -19,6 +19,7 @@ EVERYWHERE = """
 """.split()  # noqa: SIM905
 WITH_DYNAMIC_LOOPS = """
     1.8.5-control-array_filled_by_a_counter 1.8.5-control-array_of_several_shapes 1.8.5-control-beam_search
+    1.8.5-control-static_rnn 1.8.5-control-array_of_several_widths
     1.8.5-control-array_read_and_written_anywhere 1.8.5-control-dynamic_rnn 1.8.5-detection-mask_rcnn_head
     1.8.5-detection-no_proposals 1.8.5-recurrent-lstm_states_and_activations 1.8.5-sequences-pool_nested
     1.8.5-recurrent-gru_after_its_projection 2.6.2-control-popped_and_overwritten 2.6.2-control-swapped

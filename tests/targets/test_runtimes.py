@@ -96,7 +96,7 @@ def test_large_integers_avoid_the_extremes_of_old_onnxruntime(paddle):
     [
         lambda paddle, x: paddle.linspace(-1, 1, paddle.shape(x)[2]),
         lambda paddle, x: paddle.nn.functional.interpolate(x, scale_factor=1.7, mode="bilinear"),
-        lambda paddle, x: (x * 1000).astype("int64") ** paddle.full([], 5, "int64"),
+        lambda paddle, x: (x * 1000).astype("int32") ** paddle.full([], 3, "int32"),
     ],
 )
 def test_no_float64_where_paddle_has_none(paddle, function):

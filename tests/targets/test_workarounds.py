@@ -23,8 +23,8 @@ def gates_another_tensor(x, y):
     return x * F.hardsigmoid(y, slope=1 / 6)
 
 
-def divides_by_a_norm_of_two_axes(x):
-    return x / paddle.linalg.vector_norm(x, axis=[1, 2], keepdim=True)
+def divides_by_another_norm(x, y):
+    return y / paddle.linalg.vector_norm(x, axis=1, keepdim=True)
 
 
 FAULTS = {
@@ -32,7 +32,7 @@ FAULTS = {
     "division of large integers": ("openvino", lambda x, y: (x // y, x % y), {"x": LARGE, "y": DIVISORS}),
     "an output that is read again": ("opencv", reads_its_output_again, {"x": floats((2, 3), 4)}),
     "a false hard swish": ("opencv", gates_another_tensor, {"x": floats(2, 4), "y": floats(2, 4)}),
-    "a false normalisation": ("opencv", divides_by_a_norm_of_two_axes, {"x": floats((2, 3), 4, 5)}),
+    "a false normalisation": ("opencv", divides_by_another_norm, {"x": floats(2, 4), "y": floats(2, 4)}),
     "tests of a scalar": ("opencv", lambda x: (paddle.isnan(x.sum()), paddle.isinf(x.sum())), {"x": floats(3)}),
     "crossed bounds": ("opencv", lambda x: F.hardtanh(x, 2.0, 1.0), {"x": floats((2, 5))}),
     "stacked weights": ("opencv", lambda x: x @ weight(1, 4, 3), {"x": floats((2, 7), 2, 4)}),
@@ -70,17 +70,3 @@ def test_nan_is_greater_than_nothing_in_openvino(runtime_of, tmp_path):
     result = convert(example.path, tmp_path / "model.onnx")
     assert "openvino" not in result.needs_target
     assert matches(runtime_of("openvino"), result.path, example)
-
-
-@pytest.mark.parametrize("target", ["openvino", "opencv"])
-@pytest.mark.parametrize("axis", [0, 1, 2])
-def test_a_list_of_several_shapes_is_joined_along_any_axis(target, axis, assert_right, tmp_path):
-    def joined(x, count):
-        parts, step = [], paddle.zeros([], "int64")
-        while step < count:
-            parts.append(paddle.slice(x, [axis], [0], [step + 1]) * step.astype("float32"))
-            step += 1
-        return paddle.concat(parts, axis)
-
-    counts = given(np.array(3), np.array(1))
-    assert_right(build(joined, tmp_path / "model", jit=True, x=floats((3, 4), 3, 4), count=counts), target)

@@ -168,6 +168,17 @@ def array_of_several_shapes(x, n):
     return layers.tensor_array_to_tensor(parts, 0)
 
 
+@case(x=floats((2, 3), 1, 2), n=given([4], [1]), opset=13)
+def array_of_several_widths(x, n):
+    i = number(0)
+    parts, more = layers.array_write(x, i), layers.less_than(i, n)
+    with layers.While(more).block():
+        size = layers.cast(layers.increment(i) % 3, "int32") + 1
+        layers.array_write(layers.expand(x, [1, size, 1]) * layers.cast(i, "float32"), i, parts)
+        layers.less_than(i, n, cond=more)
+    return layers.tensor_array_to_tensor(parts, 1)
+
+
 @case(source=ragged([3, 1, 4], [2], of=floats(4)), target=ragged([2, 4, 3], [3], of=floats(2)), opset=13)
 def attention(source, target):
     keys, rnn = layers.fc(source, 3), layers.DynamicRNN()
