@@ -13,6 +13,7 @@ from fluid_onnx.graph.values import Node
 from fluid_onnx.passes.pipeline import run_passes
 from fluid_onnx.support.constants import PICTURE_INPUT, POSTPROCESSING, PREPROCESSING
 from fluid_onnx.targets import TARGETS
+from fluid_onnx.targets.common_limits import uses_float64
 from fluid_onnx.targets.survey import Survey
 from fluid_onnx.targets.target import Obstacle, Target
 from fluid_onnx.translate.cut import cut_program, outputs_before
@@ -93,9 +94,10 @@ def _ways_round(converted: Converted, obstacles: list[Obstacle], options: Conver
     ]
     if open_inputs and all(limit.yields_to_fixed_shapes for _, limit in obstacles):
         ways.append(f"Fixed sizes may get round it. Give --input_shape for {', '.join(open_inputs)}.")
+    survey = _survey(converted)
     origins = {origin for node, _ in obstacles for origin in node.origins}
-    if PREPROCESSING in origins and PICTURE_INPUT in open_inputs:
-        ways.append(f"To fix the picture's size, give: --input_shape {PICTURE_INPUT}=1,HEIGHT,WIDTH,3")
+    if any(PREPROCESSING in node.origins and uses_float64(node, survey) for node, _ in obstacles):
+        ways.append(f"That works out the picture's new size. Fix it: --input_shape {PICTURE_INPUT}=1,HEIGHT,WIDTH,3")
     if origins & {PREPROCESSING, POSTPROCESSING}:
         return ways  # No cut of the network gets round these.
 

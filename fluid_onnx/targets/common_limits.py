@@ -27,12 +27,17 @@ def _rounds_to_half(node: Node, survey: Survey) -> bool:
     return node.attrs["to"] == FLOAT16 and survey.steps_in_half
 
 
+def _antialiases(node: Node, survey: Survey) -> bool:
+    return bool(node.attrs.get("antialias"))
+
+
 def lacks(op_types: Collection[str]) -> Limit:
     return Limit(Nodes(op_types), "has no {op}")
 
 
 OPSETS = range(FIRST_OPSET, 24)  # those that have been run in each
 
+NO_ANTIALIASING = Limit(Nodes(["Resize"], _antialiases), "cannot resize with antialiasing, as Pillow does")
 NO_FLOAT64 = Limit(Nodes(None, uses_float64), "would compute this float64 {op} in float32")
 NO_HALF_ROUNDING = Limit(Nodes(["Cast"], _rounds_to_half), "skips the model's rounding to float16")
 NO_OPEN_RANK = Limit(

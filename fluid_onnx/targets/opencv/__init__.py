@@ -8,7 +8,7 @@ from fluid_onnx.graph.builder import RANDOM
 from fluid_onnx.graph.inference import BROADCASTING
 from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.graph.values import Node
-from fluid_onnx.targets.common_limits import NO_FLOAT64, NO_HALF_ROUNDING, OPSETS, lacks, uses_float64
+from fluid_onnx.targets.common_limits import NO_ANTIALIASING, NO_FLOAT64, NO_HALF_ROUNDING, OPSETS, lacks, uses_float64
 from fluid_onnx.targets.lowering import constant_steps, float_quantisers, loop_forms, packed_lists, recurrence
 from fluid_onnx.targets.magnitudes import MOVES
 from fluid_onnx.targets.onnxruntime import NEEDED_PASSES, ONNXRUNTIME
@@ -74,6 +74,7 @@ OPENCV = Target(
     limits=[
         lacks(_MISSING),
         NO_HALF_ROUNDING,
+        NO_ANTIALIASING,
         replace(NO_FLOAT64, nodes=Nodes(None, _loses_float64)),
         Limit(Nodes(["Einsum"], _takes_a_diagonal), "crashes on an Einsum that takes a diagonal"),
         Limit(

@@ -8,7 +8,15 @@ from pathlib import Path
 from fluid_onnx.graph.element_types import INT64, is_bfloat16, is_integer
 from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.graph.values import Model, Node
-from fluid_onnx.targets.common_limits import NO_FLOAT64, NO_HALF_ROUNDING, NO_OPEN_RANK, OPSETS, lacks, tensors_of
+from fluid_onnx.targets.common_limits import (
+    NO_ANTIALIASING,
+    NO_FLOAT64,
+    NO_HALF_ROUNDING,
+    NO_OPEN_RANK,
+    OPSETS,
+    lacks,
+    tensors_of,
+)
 from fluid_onnx.targets.lowering import constant_steps, float_quantisers, loop_forms, packed_lists, recurrence
 from fluid_onnx.targets.onnxruntime import NEEDED_PASSES, ONNXRUNTIME
 from fluid_onnx.targets.openvino import empty_constants, exact_division, operator_faults
@@ -86,6 +94,7 @@ OPENVINO = Target(
         Limit(Nodes(None, _needs_64_bits), "holds int64 in 32 bits, and these numbers may need more"),
         Limit(Nodes(_IN_FLOAT32, _reads_large_integers), "takes {op} of integers in float32, which may round them"),
         NO_HALF_ROUNDING,
+        NO_ANTIALIASING,
         Limit(Nodes(["Cast"], _rounds_to_bfloat16), "skips the model's rounding to bfloat16"),
         Limit(Nodes(["Conv", "ConvTranspose"], _has_open_kernel), "takes no kernel of dynamic size", True),
     ],

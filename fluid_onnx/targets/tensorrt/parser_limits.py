@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fluid_onnx.graph.element_types import INT8, UINT8, is_bfloat16
 from fluid_onnx.graph.values import Node, Value
-from fluid_onnx.targets.common_limits import NO_FLOAT64, NO_OPEN_RANK, tensors_of
+from fluid_onnx.targets.common_limits import NO_ANTIALIASING, NO_FLOAT64, NO_OPEN_RANK, tensors_of
 from fluid_onnx.targets.lowering import loop_forms
 from fluid_onnx.targets.shortcomings import Limit, Nodes
 from fluid_onnx.targets.survey import Survey
@@ -66,8 +66,8 @@ def _reduces(node: Node, survey: Survey) -> bool:
     return node.attrs.get("reduction", "none") != "none"
 
 
-def _is_odd_resize(node: Node, survey: Survey) -> bool:
-    return node.attrs.get("mode") == "cubic" or bool(node.attrs.get("antialias"))
+def _is_cubic(node: Node, survey: Survey) -> bool:
+    return node.attrs.get("mode") == "cubic"
 
 
 def _samples_no_image(node: Node, survey: Survey) -> bool:
@@ -86,6 +86,7 @@ LIMITS = [
     Limit(Nodes(["TopK"], _sorts_too_many), f"sorts at most {MOST_SORTED:,} elements"),
     Limit(Nodes(["AveragePool", "LpPool", "MaxPool"], _is_odd_pooling), "pools without dilation and without indices"),
     Limit(Nodes(["ScatterND"], _reduces), "has no ScatterND with a reduction"),
-    Limit(Nodes(["Resize"], _is_odd_resize), "resizes only by nearest or linear, without antialiasing"),
+    Limit(Nodes(["Resize"], _is_cubic), "resizes only by nearest or linear"),
+    NO_ANTIALIASING,
     Limit(Nodes(["GridSample"], _samples_no_image), "samples only in two dimensions"),
 ]

@@ -9,7 +9,7 @@ from pathlib import Path
 from fluid_onnx.graph.element_types import FLOAT32, INT64
 from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.graph.values import Model, Node, Value
-from fluid_onnx.targets.common_limits import OPSETS, tensors_of
+from fluid_onnx.targets.common_limits import NO_ANTIALIASING, OPSETS, tensors_of
 from fluid_onnx.targets.lowering import float_quantisers, loop_forms, recurrence, spellings
 from fluid_onnx.targets.onnxruntime import NEEDED_PASSES, ONNXRUNTIME
 from fluid_onnx.targets.shortcomings import Limit, Nodes, Workaround
@@ -92,7 +92,10 @@ WEB = Target(
         *shader_spellings.WORKAROUNDS,
     ],
     last_workarounds=[float_quantisers.FOR_WEIGHTS],
-    limits=[Limit(Nodes(None, _has_other_types), f"cannot load {{op}} of this type for WebGPU. {_FOR_WEBASSEMBLY}")],
+    limits=[
+        NO_ANTIALIASING,
+        Limit(Nodes(None, _has_other_types), f"cannot load {{op}} of this type for WebGPU. {_FOR_WEBASSEMBLY}"),
+    ],
     refused_compression={"--int8": _NO_INTEGER_KERNELS, "--int8 --calibration": _NO_INTEGER_KERNELS},
     advice=_advice,
 )
