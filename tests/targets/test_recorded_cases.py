@@ -72,6 +72,15 @@ def test_it_converts_and_matches(target, name, assert_right, tmp_path):
     assert_right(example_named(name, tmp_path), target)
 
 
+@pytest.mark.parametrize(
+    "name", ["1.8.5-control-beam_search", "2.6.2-indexing-gathers_along_an_axis", "2.6.2-recurrent-gru"]
+)
+def test_fixed_sizes_do_not_mislead_openvino(name, assert_right, tmp_path):
+    example = example_named(name, tmp_path)
+    shapes = {name: array.shape for name, array in example.feeds[0].items() if ".lod" not in name}
+    assert_right(example, "openvino", input_shape=shapes)
+
+
 @pytest.mark.parametrize("target", KNOWN_DIFFERENCES)
 @pytest.mark.parametrize("release", [FLUID, PDMODEL])
 def test_every_case_matches_or_is_refused(target, release, assert_right, tmp_path, request):

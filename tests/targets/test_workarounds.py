@@ -28,6 +28,7 @@ def divides_by_another_norm(x, y):
 
 
 FAULTS = {
+    "remainders of floats": ("openvino", lambda x, y: (x // y, x % y), {"x": WHOLE - 99, "y": np.float32([0.1])}),
     "quotients that are whole": ("openvino", lambda x, y: paddle.floor(x / y), {"x": WHOLE * 3, "y": WHOLE}),
     "division of large integers": ("openvino", lambda x, y: (x // y, x % y), {"x": LARGE, "y": DIVISORS}),
     "an output that is read again": ("opencv", reads_its_output_again, {"x": floats((2, 3), 4)}),
@@ -70,3 +71,30 @@ def test_nan_is_greater_than_nothing_in_openvino(runtime_of, tmp_path):
     result = convert(example.path, tmp_path / "model.onnx")
     assert "openvino" not in result.needs_target
     assert matches(runtime_of("openvino"), result.path, example)
+
+
+def test_opencv_gets_the_scales_of_half_layers_in_float32(runtime_of, tmp_path):
+    def network(x):
+        hidden = F.prelu(F.conv2d(x, weight(64, 64, 3, 3) / 8), weight(64))
+        hidden = F.conv2d(F.instance_norm(hidden, weight=weight(64), bias=weight(64)), weight(64, 64, 3, 3) / 8)
+        return F.layer_norm(hidden, [4], weight(4), weight(4)) @ weight(4, 2)
+
+    example = build(network, tmp_path / "model", x=floats((1, 2), 64, 8, 8))
+    assert "opencv" in convert(example.path, tmp_path / "default.onnx", fp16=True).needs_target
+    path = convert(example.path, tmp_path / "model.onnx", fp16=True, target="opencv").path
+    for feed, (want,) in zip(example.feeds, example.expected, strict=True):
+        (got,) = runtime_of("opencv").run(path, feed).values()
+        np.testing.assert_allclose(got, want, rtol=0, atol=5e-3 * np.abs(want).max())
+
+
+def test_attention_with_as_many_heads_as_steps_is_right_in_openvino(assert_right, tmp_path):
+    """The default file is wrong only on a processor with AVX-512."""
+
+    def attention(x):
+        queries, keys, values = paddle.unstack(x.transpose([2, 0, 3, 1, 4]))
+        chances = F.softmax((queries * 0.25) @ keys.transpose([0, 1, 3, 2]))
+        return (chances @ values).transpose([0, 2, 1, 3]).reshape([2, 8, 120]) @ weight(120, 4)
+
+    example = build(attention, tmp_path / "model", x=floats(2, 8, 3, 8, 15))
+    assert "openvino" in convert(example.path, tmp_path / "default.onnx").needs_target
+    assert_right(example, "openvino")

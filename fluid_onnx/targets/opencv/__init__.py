@@ -70,7 +70,7 @@ OPENCV = Target(
         *empty_tensors.WORKAROUNDS,
         Workaround.lowering(loop_forms.skip_idle_loop, ["Loop"]),
     ],
-    last_workarounds=[float_quantisers.FOR_WEIGHTS, buffers.WORKAROUND],
+    last_workarounds=[float_quantisers.FOR_WEIGHTS, partial_operators.LAST_WORKAROUND, buffers.WORKAROUND],
     limits=[
         lacks(_MISSING),
         NO_HALF_ROUNDING,

@@ -5,7 +5,7 @@ from __future__ import annotations
 import numpy as np
 
 from fluid_onnx.graph.control import ControlBuilder
-from fluid_onnx.graph.element_types import FLOAT32, INT64, is_integer
+from fluid_onnx.graph.element_types import FLOAT16, FLOAT32, INT64, is_integer
 from fluid_onnx.graph.opsets import normal_axis
 from fluid_onnx.graph.values import Node, Size, Value
 from fluid_onnx.targets.lowering import again, spellings
@@ -165,6 +165,16 @@ def give_first_state(node: Node, builder: ControlBuilder) -> list[Value]:
     return again(node, *map(node.optional, range(_FIRST_HIDDEN)), zeros)
 
 
+def _has_half_weights(node: Node, survey: Survey) -> bool:
+    return node.input(1).dtype == FLOAT16
+
+
+def compute_in_float32(node: Node, builder: ControlBuilder) -> list[Value]:
+    """OpenCV widens half tensors, but reads these layers' weights as float32 whatever they are."""
+    results = again(node, *(None if value is None else builder.cast(value, FLOAT32) for value in node.inputs))
+    return [builder.cast(new, old.dtype) for new, old in zip(results, node.outputs, strict=True)]
+
+
 WORKAROUNDS = [
     Workaround.lowering(give_first_state, ["GRU"], _lacks_first_state),
     Workaround.lowering(suppress_by_ranks, ["NonMaxSuppression"], _may_keep_scores_below_zero),
@@ -180,3 +190,5 @@ WORKAROUNDS = [
     Workaround.lowering(spellings.spell_out_softplus, ["Softplus"]),
     Workaround.lowering(spellings.spell_out_triangle, ["Trilu"]),
 ]
+_WITH_SCALES = ("BatchNormalization", "GroupNormalization", "InstanceNormalization", "LayerNormalization", "PRelu")
+LAST_WORKAROUND = Workaround.insertion(compute_in_float32, _WITH_SCALES, _has_half_weights)

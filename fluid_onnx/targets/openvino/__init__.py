@@ -19,7 +19,14 @@ from fluid_onnx.targets.common_limits import (
 )
 from fluid_onnx.targets.lowering import constant_steps, float_quantisers, loop_forms, packed_lists, recurrence
 from fluid_onnx.targets.onnxruntime import NEEDED_PASSES, ONNXRUNTIME
-from fluid_onnx.targets.openvino import empty_constants, exact_division, operator_faults
+from fluid_onnx.targets.openvino import (
+    control_faults,
+    empty_constants,
+    exact_division,
+    fused_layers,
+    operator_faults,
+    shared_steps,
+)
 from fluid_onnx.targets.shortcomings import Limit, Nodes, Workaround
 from fluid_onnx.targets.survey import Survey
 from fluid_onnx.targets.target import Target
@@ -85,8 +92,16 @@ OPENVINO = Target(
         constant_steps.WORKAROUND,
         *exact_division.WORKAROUNDS,
         *operator_faults.WORKAROUNDS,
+        *control_faults.WORKAROUNDS,
+        shared_steps.WORKAROUND,
     ],
-    last_workarounds=[float_quantisers.FOR_WEIGHTS, *operator_faults.LAST_WORKAROUNDS, empty_constants.WORKAROUND],
+    last_workarounds=[
+        float_quantisers.FOR_WEIGHTS,
+        *fused_layers.WORKAROUNDS,
+        operator_faults.LAST_WORKAROUND,
+        control_faults.LAST_WORKAROUND,
+        empty_constants.WORKAROUND,
+    ],
     limits=[
         NO_OPEN_RANK,
         NO_FLOAT64,

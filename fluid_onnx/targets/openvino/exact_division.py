@@ -10,6 +10,7 @@ import numpy as np
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.element_types import FLOAT32, INT32, INT64
 from fluid_onnx.graph.values import Node, Value
+from fluid_onnx.targets.lowering import again
 from fluid_onnx.targets.shortcomings import Workaround
 from fluid_onnx.targets.survey import Survey
 
@@ -25,16 +26,33 @@ def _is_inexact_quotient(node: Node, survey: Survey) -> bool:
 
 
 def divide_exactly(node: Node, builder: ControlBuilder) -> Value:
-    """Corrects the quotient by its remainder, which Dekker's product gives without rounding."""
+    """Corrects the quotient by its remainder."""
     dividend, divisor = node.input(0), node.input(1)
     rough = dividend / divisor
-    remainder = dividend
-    for half in _halves(rough):
-        for other in _halves(divisor):
-            remainder = remainder - half * other
-    correction = remainder / divisor
+    correction = _left_over(dividend, divisor, rough) / divisor
     is_finite = builder.Abs(correction) < np.inf
     return builder.Where(is_finite, rough + correction, rough)
+
+
+def _is_float_remainder(node: Node, survey: Survey) -> bool:
+    return node.input(0).dtype == FLOAT32
+
+
+def take_remainder_exactly(node: Node, builder: ControlBuilder) -> Value:
+    """For quotients up to 2**23. OpenVINO's own is 0 for 1 and 0.1, whose quotient rounds up to 10."""
+    top, bottom = builder.Abs(node.input(0)), builder.Abs(node.input(1))
+    near = _left_over(top, bottom, builder.Floor(top / bottom))
+    size = builder.Where(near < 0, near + bottom, builder.Where(near < bottom, near, near - bottom))
+    is_exact = (size >= 0) & (size < bottom)
+    return builder.Where(is_exact, size * builder.Sign(node.input(0)), again(node)[0])
+
+
+def _left_over(dividend: Value, divisor: Value, quotient: Value) -> Value:
+    """Dekker's product gives it without rounding."""
+    for half in _halves(quotient):
+        for other in _halves(divisor):
+            dividend = dividend - half * other
+    return dividend
 
 
 def _halves(x: Value) -> tuple[Value, Value]:
@@ -69,5 +87,6 @@ def divide_integers_exactly(node: Node, builder: ControlBuilder) -> Value:
 
 WORKAROUNDS = [
     Workaround.lowering(divide_exactly, ["Div"], _is_inexact_quotient),
+    Workaround.lowering(take_remainder_exactly, ["Mod"], _is_float_remainder),
     Workaround.lowering(divide_integers_exactly, ["Div", "Mod"], _divides_large_integers),
 ]

@@ -6,9 +6,9 @@ import numpy as np
 
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.element_types import FLOAT32, INT64
-from fluid_onnx.graph.values import Graph, Node, Shape, Value
-from fluid_onnx.targets.lowering import again, copy_outputs_that_are_read, spellings, verbatim
-from fluid_onnx.targets.shortcomings import Nodes, Workaround
+from fluid_onnx.graph.values import Node, Value
+from fluid_onnx.targets.lowering import again, spellings, verbatim
+from fluid_onnx.targets.shortcomings import Workaround
 from fluid_onnx.targets.survey import Survey
 
 _ROOM_FOR_KEYS = 2**30
@@ -30,6 +30,24 @@ def _has_open_length(node: Node, survey: Survey) -> bool:
     return isinstance(node.input(0).dims[1], str)
 
 
+def _gathers_from_a_corner(node: Node, survey: Survey) -> bool:
+    part = node.input(0).made_by("Slice")
+    if part is None or part.input(0).shape is None or set(part.integers("steps", 4) or [1]) != {1}:
+        return False
+    return part.input(1).is_const and not part.input(1).load().any()
+
+
+def gather_the_corner(node: Node, builder: ControlBuilder) -> list[Value]:
+    """OpenVINO removes such a Slice, and then finds that the sizes differ."""
+    corner = node.input(0)
+    assert corner.node
+    x = corner.node.input(0)
+    for axis in range(x.rank):
+        if x.dims[axis] != corner.dims[axis]:
+            x = builder.Gather(x, builder.range(0, builder.dim(corner, axis)), axis=axis)
+    return again(node, x)
+
+
 def _shares_rows_among_weights(node: Node, survey: Survey) -> bool:
     x, weights = node.input(0), node.input(1)
     is_one_matrix = len(x.shape or ()) > 1 and set(x.dims[:-2]) <= {1}
@@ -44,15 +62,6 @@ def multiply_by_one_matrix(node: Node, builder: ControlBuilder) -> Value:
     product = builder.MatMul(builder.squeeze(x, range(x.rank - 2)), side_by_side)
     by_rows = builder.Reshape(product, builder.vector([0, *stacks, width]))
     return builder.unsqueeze(builder.move_axis(by_rows, 0, -2), range(x.rank - weights.rank))
-
-
-def _has_condition_of_many_axes(node: Node, survey: Survey) -> bool:
-    return len(node.input(0).shape or ()) > 1
-
-
-def branch_on_a_scalar(node: Node, builder: ControlBuilder) -> list[Value]:
-    choice = Node("If", [builder.scalar(node.input(0))], node.attrs)
-    return builder.append(choice, [(old.dtype, old.shape, old.is_sequence) for old in node.outputs])
 
 
 def _suppresses_at_any_overlap(node: Node, survey: Survey) -> bool:
@@ -97,49 +106,13 @@ def state_box_width(node: Node, builder: ControlBuilder) -> list[Value]:
     return again(node, *node.inputs[:place], stated)
 
 
-def _gives_open_sizes(node: Node, survey: Survey) -> bool:
-    return any(value.shape is not None and value.size is None for value in node.outputs)
-
-
-def copy_results_at_once(node: Node, builder: ControlBuilder) -> list[Value]:
-    """OpenVINO may resize the memory of a loop's or a branch's result, for a later tensor, before it is read.
-
-    It sizes nothing beyond a node whose shape depends on data until that has run. A Slice with a computed end is one.
-    """
-    symbols = builder.symbols
-
-    def renamed(shape: Shape | None) -> Shape | None:
-        """So that the Slice does not look needless."""
-        return shape and tuple(size if isinstance(size, int) else symbols.fresh() for size in shape)
-
-    def copied(result: Value) -> Value:
-        axes = [axis for axis, size in enumerate(result.shape or ()) if isinstance(size, str)][:1]
-        return builder.slice(result, axes, [0], [builder.dim(result, axis) + 1 for axis in axes])
-
-    declared = [(old.dtype, renamed(old.shape), old.is_sequence) for old in node.outputs]
-    return [copied(result) for result in builder.append(Node(node.op_type, node.inputs, node.attrs), declared)]
-
-
-def _reads_an_output_within(node: Node, survey: Survey) -> bool:
-    """It would count that among the inner graph's results."""
-    return any(value.node and value in survey.outputs for graph in node.subgraphs() for value in graph.reads())
-
-
-def _copy_outputs(graph: Graph, builder: ControlBuilder, found: list[Node]) -> None:
-    copy_outputs_that_are_read(graph, builder)
-
-
 WORKAROUNDS = [
     Workaround.lowering(spellings.transform_by_matrix, ["DFT"], _has_open_length),
     Workaround.lowering(spellings.gather_from_equal_sizes, ["GatherElements"], spellings.may_gather_from_a_part),
+    Workaround.lowering(gather_the_corner, ["GatherElements"], _gathers_from_a_corner),
     Workaround.lowering(multiply_by_one_matrix, ["MatMul"], _shares_rows_among_weights),
     Workaround.lowering(normalise_with_bias_one, ["LRN"], _has_fractional_bias),
     Workaround.lowering(spare_boxes_apart, ["NonMaxSuppression"], _suppresses_at_any_overlap),
     Workaround.lowering(keep_ties_in_order, ["TopK"], _may_rely_on_ties),
-    Workaround.lowering(branch_on_a_scalar, ["If"], _has_condition_of_many_axes),
-    Workaround.lowering(copy_results_at_once, ["If", "Loop"], _gives_open_sizes),
 ]
-LAST_WORKAROUNDS = [
-    Workaround.insertion(state_box_width, _BOXES, _has_boxes_of_open_shape),
-    Workaround("copy_outputs", Nodes(["If", "Loop"], _reads_an_output_within), _copy_outputs),
-]
+LAST_WORKAROUND = Workaround.insertion(state_box_width, _BOXES, _has_boxes_of_open_shape)
