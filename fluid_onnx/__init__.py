@@ -6,6 +6,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 from fluid_onnx.errors import (
+    CompressionError,
     FluidOnnxError,
     InternalError,
     ModelError,
@@ -26,6 +27,7 @@ if TYPE_CHECKING:
 
 __version__ = "0.1.0"
 __all__ = [
+    "CompressionError",
     "ConversionResult",
     "FluidOnnxError",
     "InternalError",

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from fluid.errors import FluidOnnxError, ModelError, UsageError
 
 __all__ = [
+    "CompressionError",
     "FluidOnnxError",
     "InternalError",
     "ModelError",
@@ -33,6 +34,10 @@ class OpsetError(UnsupportedError):
 
     def __str__(self) -> str:
         return str(self.args[0])
+
+
+class CompressionError(FluidOnnxError):
+    """Within its bounds on the error, compression gains too little. Nothing was written."""
 
 
 class PluginError(FluidOnnxError):

@@ -14,19 +14,21 @@ from fluid.program import Program
 from fluid.read import hashes
 from fluid.read.configs.choosing import load_config, needed_preparation
 from fluid.read.configs.model_config import ModelConfig
+from fluid_onnx.api.compressing import compress
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.api.conversion_result import ConversionResult, TensorInfo, data_note, describe_release
 from fluid_onnx.api.opening import OpenedModel, opened_model
 from fluid_onnx.api.sizing import translate_at_real_sizes
 from fluid_onnx.api.targeting import advice_on_targets, refuse_obstacles
 from fluid_onnx.api.whole_job import WholeJob
+from fluid_onnx.compress.gains import Compression
 from fluid_onnx.errors import OpsetError, UnsupportedError, UsageError, our_faults_in
 from fluid_onnx.graph.values import Value
 from fluid_onnx.passes.pipeline import run_passes
 from fluid_onnx.support.constants import CHARACTERS_KEY, DEFAULT_OPSET, OPTIONS_KEY, SOURCE_KEY
 from fluid_onnx.translate.given_shapes import GivenShapes
 from fluid_onnx.translate.walk import Converted
-from fluid_onnx.write.accounting import ParameterBytes, count_parameter_bytes
+from fluid_onnx.write.accounting import count_parameter_bytes
 from fluid_onnx.write.description import describe_model, dictionary_misfit
 from fluid_onnx.write.destination import Destination
 from fluid_onnx.write.files import PathLike, protecting
@@ -60,7 +62,9 @@ def convert(
     with_postprocessing: bool | str = False,
     fp16: bool = False,
     int8: bool = False,
+    int4: bool = False,
     calibration: PathLike | None = None,
+    max_error: float | None = None,
     keep_float: int = 0,
     optimize: bool = True,
     external_data: bool | PathLike = False,
@@ -108,11 +112,12 @@ def convert_program(program: Program, onnx_model: PathLike, options: ConversionO
             wrapper = job.wrap(converted)
             _rewrite(converted, options)
             metadata |= wrapper.join() if wrapper else {}
+            compression = compress(converted, config, metadata, options)
             refuse_obstacles(converted, options)
             metadata |= {SOURCE_KEY: json.dumps(source_hashes.result()), OPTIONS_KEY: json.dumps(options.record)}
             label(converted.model, options.rename or {}, {**metadata, **(options.metadata or {})}, options.precision)
             written = _write(converted, destination, options)
-        return _report(converted, written, options, [*config.summary(), *size_notes, *job.notes])
+        return _report(converted, written, compression, options, [*config.summary(), *size_notes, *job.notes])
 
 
 def _checked_config(program: Program, options: ConversionOptions) -> ModelConfig:
@@ -154,34 +159,31 @@ def _rewrite(converted: Converted, options: ConversionOptions) -> None:
 class _Written(NamedTuple):
     path: Path
     data_path: Path | None
-    nodes: int
-    parameters: ParameterBytes
-    notes: list[str]
+
+    @property
+    def size(self) -> int:
+        return sum(path.stat().st_size for path in self if path)
 
 
 def _write(converted: Converted, destination: Destination, options: ConversionOptions) -> _Written:
     skeleton = serialise(converted.model)
-    is_pair = bool(options.external_data) or needs_external_data(skeleton)
-    paths = destination.model, destination.data if is_pair else None
-    parameters = count_parameter_bytes(converted)
-    if options.int8:
-        from fluid_onnx.compress.int8 import write_quantised  # it needs onnxruntime, which is an extra
-
-        program = converted.scope.program
-        report = write_quantised(skeleton, program, destination, is_pair, options.calibration, options.keep_float)
-        return _Written(*paths, report.nodes, report.adjusted(parameters), report.lines)
-    if is_pair:
+    if options.external_data or needs_external_data(skeleton):
         write_with_external_data(skeleton, destination)
-    else:
-        write_single_file(skeleton, destination.model)
-    return _Written(*paths, sum(1 for _ in converted.model.graph.walk()), parameters, [])
+        return _Written(destination.model, destination.data)
+    write_single_file(skeleton, destination.model)
+    return _Written(destination.model, None)
 
 
 def _report(
-    converted: Converted, written: _Written, options: ConversionOptions, remarks: list[str]
+    converted: Converted,
+    written: _Written,
+    compression: Compression | None,
+    options: ConversionOptions,
+    remarks: list[str],
 ) -> ConversionResult:
     model, program = converted.model, converted.scope.program
-    notes = [*remarks, *written.notes]
+    compression = compression and replace(compression, size=written.size)
+    notes = [*remarks, *(compression.lines() if compression else ())]
     if model.opset != (asked := options.opset_version or DEFAULT_OPSET):
         reason = f"{converted.opset_reason} needs it" if converted.opset_reason else "no lower one is written"
         notes.insert(0, f"The opset is {model.opset}, not {asked}, because {reason}.")
@@ -197,13 +199,14 @@ def _report(
         inputs=_describe(model.input_names, model.graph.inputs),
         outputs=_describe(model.output_names, model.graph.outputs),
         operators=program.saved_operator_count,
-        nodes=written.nodes,
-        size=sum(path.stat().st_size for path in (written.path, written.data_path) if path),
-        parameters=written.parameters,
+        nodes=sum(1 for _ in model.graph.walk()),
+        size=written.size,
+        parameters=count_parameter_bytes(converted),
         target=options.runtime.name,
         needs_target=advice.needs_target,
         notes=(*notes, *advice.notes),
         warnings=tuple(converted.warnings),
+        compression=compression,
     )
 
 

@@ -4,17 +4,17 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields
-from numbers import Integral
+from numbers import Integral, Real
 from pathlib import Path
 from typing import Any
 
 import onnx
 
 from fluid.read.configs.choosing import ConfigOptions
-from fluid_onnx.compress.half import to_half_precision
+from fluid_onnx.compress.plans import PASS_NAMES
 from fluid_onnx.errors import UsageError
 from fluid_onnx.passes.pipeline import Pass, Purpose
-from fluid_onnx.support.constants import DECODERS, DEFAULT_OPSET, LOWEST_ASKED_OPSET
+from fluid_onnx.support.constants import DECODERS, DEFAULT_OPSET, LOWEST_ASKED_OPSET, PRECISIONS
 from fluid_onnx.support.text import nearest, plain
 from fluid_onnx.targets import target_named
 from fluid_onnx.targets.target import Target
@@ -44,7 +44,9 @@ class ConversionOptions(ConfigOptions):
     with_postprocessing: bool | str = False
     fp16: bool = False
     int8: bool = False
+    int4: bool = False
     calibration: PathLike | None = None
+    max_error: float | None = None
     keep_float: int = 0
     optimize: bool = True
     external_data: bool | PathLike = False
@@ -99,15 +101,15 @@ class ConversionOptions(ConfigOptions):
 
     @property
     def precision(self) -> str | None:
-        return "fp16" if self.fp16 else "int8" if self.int8 else None
+        return next((name for name in PRECISIONS if getattr(self, name)), None)
 
     @property
     def passes(self) -> list[Pass]:
+        """Those before any compression."""
         purposes = [Purpose.NEEDED]
         if self.optimize:
-            purposes += [Purpose.SPEED] if self.precision else [Purpose.SPEED, Purpose.SPEED_IN_FLOAT32]
-        compression = [Pass("to_half_precision", to_half_precision)] if self.fp16 else []
-        return [*self.runtime.pipeline(purposes), *compression]
+            purposes += [Purpose.SPEED] if self.fp16 else [Purpose.SPEED, Purpose.SPEED_IN_FLOAT32]
+        return self.runtime.pipeline(purposes)
 
     @property
     def shown_passes(self) -> Sequence[str]:
@@ -129,24 +131,29 @@ class ConversionOptions(ConfigOptions):
             )
 
     def _check_precision(self) -> None:
-        if self.fp16 and self.int8:
-            raise UsageError("--fp16 and --int8 cannot be combined. Choose one.")
-        if self.calibration and not self.int8:
-            raise UsageError("--calibration applies only with --int8.")
-        if self.keep_float and not self.int8:
-            raise UsageError("--keep_float applies only with --int8.")
+        asked = [f"--{name}" for name in PRECISIONS if getattr(self, name)]
+        if len(asked) > 1:
+            raise UsageError(f"{' and '.join(asked)} cannot be combined. Choose one.")
+        given = {
+            "calibration": self.calibration,
+            "max_error": self.max_error is not None,
+            "keep_float": self.keep_float,
+        }
+        for name, is_given in given.items():
+            if is_given and not asked:
+                raise UsageError(f"--{name} applies only with --int8, --int4 or --fp16.")
         if self.calibration == "":
-            raise UsageError(
-                "--calibration is empty. Give pictures or an .npz file, or leave it out for dynamic quantisation."
-            )
+            raise UsageError("--calibration is empty. Give pictures or an .npz file, or leave it out.")
+        if self.max_error is not None and not (isinstance(self.max_error, Real) and 0 <= self.max_error < 1):
+            raise UsageError(f"--max_error is {self.max_error!r}, but must be a share below 1, such as 0.01 for 1%.")
         if self.keep_float < 0:
             raise UsageError(f"--keep_float is {self.keep_float}, but must be a number of layers.")
-        flags = "--fp16" if self.fp16 else "--int8 --calibration" if self.calibration else "--int8"
+        flags = "--int8 --calibration" if self.int8 and self.calibration else f"--{self.precision}"
         if self.precision and (reason := self.runtime.refused_compression.get(flags)):
             raise UsageError(f"{flags} cannot be used with --target {self.target}: {reason}.")
 
     def _check_shown_passes(self) -> None:
-        known = [step.name for step in self.passes]
+        known = [*(step.name for step in self.passes), *PASS_NAMES.get(self.precision or "", ())]
         for name in self.shown_passes:
             if name not in known:
                 raise UsageError(

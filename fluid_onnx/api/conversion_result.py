@@ -11,6 +11,7 @@ from fluid_onnx.support.text import byte_size, plain
 
 if TYPE_CHECKING:
     from fluid.program import Program
+    from fluid_onnx.compress.gains import Compression
     from fluid_onnx.write.accounting import ParameterBytes
     from fluid_onnx.write.destination import Destination
 
@@ -46,6 +47,7 @@ class ConversionResult:
     needs_target: tuple[str, ...]  # without `target`: the runtimes in which this file may be wrong, or not load
     notes: tuple[str, ...]
     warnings: tuple[str, ...]
+    compression: Compression | None = None  # with `fp16`, `int8` or `int4`
 
     def summary(self) -> str:
         rows = [

@@ -66,7 +66,8 @@ def _suits(target: Target, converted: Converted, survey: Survey, options: Conver
     further_quirks = target.abilities.quirks - options.runtime.abilities.quirks
     if further_quirks & converted.scope.quirks_met or converted.model.opset not in target.opsets:
         return False
-    return not (options.int8 and target.refused_compression) and target.takes_as_it_is(survey)
+    has_other_forms = (options.int8 or options.int4) and target.narrow_forms != options.runtime.narrow_forms
+    return not has_other_forms and target.takes_as_it_is(survey)
 
 
 def _causes(converted: Converted, target: Target, obstacles: list[Obstacle]) -> list[str]:

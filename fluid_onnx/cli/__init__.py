@@ -14,7 +14,7 @@ from typing import NoReturn
 
 from fluid_onnx import __version__
 from fluid_onnx.cli.flags import say, say_json
-from fluid_onnx.cli.outcomes import EXIT_ERROR, error_as_data, report_error
+from fluid_onnx.cli.outcomes import error_as_data, report_error, status_of
 from fluid_onnx.errors import FluidOnnxError, UsageError, our_faults_in
 
 COMMANDS = {
@@ -116,4 +116,4 @@ def _fail(args: argparse.Namespace, error: Exception) -> int:
     data = report_error(error, with_traceback=args.debug is not None)
     if args.json:
         say_json(data)
-    return EXIT_ERROR
+    return status_of(error)

@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from fluid_onnx.cli.flags import say, say_json
-from fluid_onnx.cli.outcomes import EXIT_ERROR, Outcome, report_error
+from fluid_onnx.cli.outcomes import Outcome, report_error, status_of
 from fluid_onnx.errors import FluidOnnxError, UsageError, our_faults_in
 
 # With several models these flags name folders. Each model's file there has its name, and this suffix.
@@ -94,7 +94,7 @@ def _attempt(work: Work, args: argparse.Namespace) -> Outcome:
     except FluidOnnxError as error:
         data = report_error(error, with_traceback=args.debug is not None)
         cause = str(error).splitlines()[0].removeprefix(f"{args.fluid_model}: ")
-        return Outcome(EXIT_ERROR, data, f"ERROR: {cause}")
+        return Outcome(status_of(error), data, f"ERROR: {cause}")
 
 
 def _changed(args: argparse.Namespace, **changes: Any) -> argparse.Namespace:

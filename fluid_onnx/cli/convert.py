@@ -59,11 +59,13 @@ def add_arguments(parser: argparse.ArgumentParser) -> None:
     )
     add("--no_optimize", action="store_true", help="skip the rewrites of the whole graph")
     add("--external_data", action="store_true", help="put the weights in a file of their own, as past 2 GB")
-    add = parser.add_argument_group("precision").add_argument
+    add = parser.add_argument_group("compression").add_argument
     add("--fp16", action="store_true", help="half precision inside, float32 inputs and outputs")
-    add("--int8", action="store_true", help="quantise: dynamically, or statically with --calibration")
-    add("--calibration", metavar="PATH", help="real inputs for static quantisation: pictures, or an .npz")
-    add("--keep_float", type=int, default=0, metavar="N", help="leave the N layers that suffer most unquantised")
+    add("--int8", action="store_true", help="8-bit weights; with --calibration also 8-bit arithmetic, where faster")
+    add("--int4", action="store_true", help="4-bit weights for matrix products and embeddings")
+    add("--calibration", metavar="PATH", help="real inputs to calibrate on and to judge by: pictures, or an .npz")
+    add("--max_error", type=float, metavar="SHARE", help="how far from float32 it may be, such as 0.01 for 1%%")
+    add("--keep_float", type=int, default=0, metavar="N", help="leave the N layers that suffer most in float32")
     add_plugin_arguments(parser)
     parser.add_argument(
         "--custom_ops", type=json_object, metavar="JSON", help='keep operators as custom nodes: {"paddle_op": "OnnxOp"}'

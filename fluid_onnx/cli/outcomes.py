@@ -21,6 +21,10 @@ class Outcome(NamedTuple):
     brief: str  # for a table of several
 
 
+def status_of(error: Exception) -> int:
+    return EXIT_MISMATCH if isinstance(error, errors.CompressionError) else EXIT_ERROR
+
+
 def report_error(error: Exception, *, with_traceback: bool = False) -> dict[str, Any]:
     """Say it on stderr, and return it for --json."""
     if with_traceback:

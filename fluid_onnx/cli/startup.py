@@ -22,7 +22,10 @@ PARTS = ("defs", "checker", "shape_inference")
 def import_lightly(args: argparse.Namespace) -> None:
     from importlib.metadata import entry_points
 
-    needs_all = any(getattr(args, flag, None) for flag in ("plugin", "validate", "int8"))
+    needs_all = any(
+        getattr(args, flag, None)
+        for flag in ("plugin", "validate", "int8", "int4", "calibration", "max_error", "keep_float")
+    )
     if args.owns_process and not (needs_all or "onnx" in sys.modules or entry_points(group=constants.ENTRY_POINTS)):
         _import_parts_of_onnx()
         atexit.register(gc.freeze)  # searching the graph for garbage as Python exits would take a tenth of the time

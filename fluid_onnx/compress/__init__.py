@@ -1,1 +1,1 @@
-"""Makes an export smaller: float16 and int8."""
+"""Makes an export smaller and faster, as passes on our own graph, and holds the result to a bound."""

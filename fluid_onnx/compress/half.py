@@ -4,23 +4,29 @@ The layers (convolutions, products, embeddings) go to half. The light nodes betw
 that float32 spreads forwards from whatever may be large or exact, as far as the next layer or bounded function, and
 backwards from whatever needs an exact value. A layer that reads a power or an exponential computes in float32, from
 weights stored in half. Inputs, outputs, the stem and the borders of branches and loops stay float32.
+With data, so does any node that was seen to read or give numbers that half cannot hold.
 """
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable, Mapping
 
 import numpy as np
 
+from fluid_onnx.compress.layer_weights import LayerWeight, find_weights, is_around_network
+from fluid_onnx.compress.narrow_storage import halved
 from fluid_onnx.graph.builder import RANDOM, Builder
 from fluid_onnx.graph.element_types import FLOAT16, FLOAT32, DType, is_integer
 from fluid_onnx.graph.inference import LAYERS
 from fluid_onnx.graph.protos import find_schema
 from fluid_onnx.graph.values import SMALL, Graph, Node, Value
+from fluid_onnx.passes.prune import prune
+from fluid_onnx.passes.stored_once import substitute
 
 LARGEST = float(np.finfo(FLOAT16).max)
 SMALLEST_NORMAL = float(np.finfo(FLOAT16).tiny)
 LARGEST_FACTOR = LARGEST**0.5
+HEADROOM = 4  # Other inputs may give larger numbers than the samples did.
 STEM_SHARE, STEM_BYTES = 0.03, 128 * 1024  # the most of the weights that the stem may hold
 
 # Whatever goes in, these give numbers near 1.
@@ -40,10 +46,27 @@ NEEDS_EXACT = {
 ALWAYS_FLOAT32 = RANDOM | {"Cast", "DequantizeLinear", "QuantizeLinear", *NEEDS_EXACT}
 
 
-def to_half_precision(graph: Graph, builder: Builder) -> None:
+def to_half_precision(
+    graph: Graph, builder: Builder, weights: Collection[LayerWeight], extremes: Mapping[Value, np.ndarray]
+) -> None:
+    """The layers of other `weights` stay float32. `extremes` holds what each tensor was seen to reach."""
+    chosen = {weight.stored for weight in weights}
+    every_weight = find_weights(graph).values()
+    layers = {node for node in graph.walk() if _is_layer(node)}
+    layers.update(layer for weight in every_weight if _is_weight(weight.stored) for layer in weight.layers)
+    out_of_range = {value for value, seen in extremes.items() if not _were_in_range(seen)}
+    spared = {layer for weight in every_weight if weight.stored not in chosen for layer in weight.layers}
+    spared.update(
+        node
+        for node in graph.walk()
+        if is_around_network(node) or not out_of_range.isdisjoint([*node.inputs, *node.outputs])
+    )
     exact: set[Value] = set()
-    _find_exact(graph, exact)
-    _Halver(builder, exact, _stem(graph)).convert(graph, {})
+    _find_exact(graph, layers, exact)
+    halver = _Halver(builder, layers, exact, spared)
+    halver.halve_weights(graph, weights)
+    halver.convert(graph, {})
+    prune(graph)
 
 
 def _is_weight(value: Value | None) -> bool:
@@ -56,28 +79,27 @@ def _is_layer(node: Node) -> bool:
     return node.op_type in LAYERS or (node.op_type == "Gather" and _is_weight(node.input(0)))
 
 
-def _stem(graph: Graph) -> set[Node]:
+def stem_of(weights: Collection[LayerWeight]) -> set[LayerWeight]:
     """The first convolutions of a large network: they have next to no weights, and cause much of the error."""
-    total = sum(value.nbytes for value in graph.constants() if value.dtype == FLOAT32)
-    spare, stem = min(STEM_SHARE * total, STEM_BYTES), set()
-    for node in filter(_is_layer, graph.nodes):
-        spare -= sum(value.nbytes for value in node.inputs if value is not None and value.is_const)
-        if spare < 0 or node.op_type != "Conv":
+    spare, stem = min(STEM_SHARE * sum(weight.stored.nbytes for weight in weights), STEM_BYTES), set()
+    for weight in weights:
+        spare -= weight.stored.nbytes
+        if spare < 0 or weight.layers[0].op_type != "Conv":
             break
-        stem.add(node)
+        stem.add(weight)
     return stem
 
 
-def _find_exact(graph: Graph, exact: set[Value]) -> None:
+def _find_exact(graph: Graph, layers: set[Node], exact: set[Value]) -> None:
     """Collect the values that need all of float32, back to the layer or bounded function that makes them."""
     for node in reversed(graph.nodes):
         is_needed = not exact.isdisjoint(node.outputs)
         for subgraph in node.subgraphs():
             exact.update(value for value in subgraph.outputs if is_needed and value.dtype == FLOAT32)
-            _find_exact(subgraph, exact)
+            _find_exact(subgraph, layers, exact)
             is_needed = is_needed or not exact.isdisjoint(subgraph.inputs)
         sources: list[Value | None] = []
-        if is_needed and not _is_layer(node) and node.op_type not in BOUNDED:
+        if is_needed and node not in layers and node.op_type not in BOUNDED:
             sources = node.inputs
         elif node.op_type in NEEDS_EXACT:
             sources = [node.optional(NEEDS_EXACT[node.op_type])]
@@ -113,8 +135,13 @@ def _in_range(blocks: Iterable[np.ndarray]) -> bool:
     return bool(largest == 0 or SMALLEST_NORMAL <= largest <= LARGEST)
 
 
-def _halved(rows: np.ndarray) -> np.ndarray:
-    return rows.astype(FLOAT16)
+def fits_half(constant: Value) -> bool:
+    return _in_range(block.astype(FLOAT32, copy=False) for block in constant.blocks())
+
+
+def _were_in_range(extremes: np.ndarray) -> bool:
+    largest = np.abs(extremes).max()
+    return bool(largest == 0 or SMALLEST_NORMAL * HEADROOM <= largest <= LARGEST / HEADROOM)
 
 
 def _moves_batch(node: Node) -> bool:
@@ -124,15 +151,22 @@ def _moves_batch(node: Node) -> bool:
 
 
 class _Halver:
-    def __init__(self, builder: Builder, exact: set[Value], stem: set[Node]) -> None:
+    def __init__(self, builder: Builder, layers: set[Node], exact: set[Value], spared: set[Node]) -> None:
         self._builder = builder
         self._exact = exact
-        self._stem = stem
+        self._layers = layers
+        self._spared = spared
         self._halved: set[Value] = set()
         self._wide: set[Value] = set()  # may be beyond half's range or precision
         self._huge: set[Value] = set()  # likely to be beyond its range
         self._weights: dict[Value, Value] = {}
         self._fits: dict[Value, bool] = {}
+
+    def halve_weights(self, graph: Graph, weights: Collection[LayerWeight]) -> None:
+        """For all that reads them, so that one which is shared is stored once."""
+        halves = {weight.value: self._halved_weight(weight.stored) for weight in weights if _is_weight(weight.stored)}
+        substitute(graph, halves)
+        self._halved.update(halves.values())
 
     def convert(self, graph: Graph, outer_casts: dict[Value, Value]) -> None:
         nodes, graph.nodes, casts = graph.nodes, [], dict(outer_casts)
@@ -158,12 +192,10 @@ class _Halver:
             }
             # onnxruntime crashes as it loads such a Transpose in half before a MatMul.
             is_unsafe = _moves_batch(node) and node.outputs[0] in factors
-            chosen = [] if is_unsafe or node in self._stem else self._half_inputs(node, floats)
+            chosen = [] if is_unsafe or node in self._spared else self._half_inputs(node, floats)
             if not chosen:
                 self._note_range(node, list(floats.values()))
             for index, value in floats.items():
-                if _is_layer(node) and node not in self._stem and _is_weight(value) and self._fits_half(value):
-                    value = self._halved_weight(value)
                 if node.op_type != "Cast" and not value.is_sequence:
                     node.inputs[index] = as_type(value, FLOAT16 if index in chosen else FLOAT32, node.origins)
             for subgraph in node.subgraphs():
@@ -188,7 +220,7 @@ class _Halver:
             return []
         if any(value.made_by("DequantizeLinear") for value in values):  # runtimes turn these into integer kernels
             return []
-        if _is_layer(node):
+        if node in self._layers:
             if not self._huge.isdisjoint(values):
                 return []
         elif self._halved.isdisjoint(values) or not (
@@ -220,10 +252,10 @@ class _Halver:
 
     def _fits_half(self, value: Value) -> bool:
         if value.is_const and value not in self._fits:
-            self._fits[value] = _in_range(value.blocks())
+            self._fits[value] = fits_half(value)
         return self._fits.get(value, True)
 
     def _halved_weight(self, value: Value) -> Value:
         if value not in self._weights:
-            self._weights[value] = self._builder.computed(_halved, [value], FLOAT16, value.dims, by_rows=True)
+            self._weights[value] = halved(value)
         return self._weights[value]

@@ -27,6 +27,7 @@ class Loading(NamedTuple):
     path: str
     timeout: float | None
     optimise: bool
+    threads: int  # 0 leaves it to the runtime
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,19 +64,22 @@ def version(backend: str) -> str:
     return str(named(backend).imported().__version__).partition("-")[0]
 
 
-def load(backend: str, path: str | Path, timeout: float | None = None, *, optimise: bool = True) -> Runner:
+def load(
+    backend: str, path: str | Path, timeout: float | None = None, *, optimise: bool = True, threads: int = 0
+) -> Runner:
     """Return a function from inputs to outputs, both by name. A runtime's own exceptions pass through.
 
     One that `can_be_stopped` raises TimeoutError after `timeout` seconds.
     """
     chosen = named(backend)
     assert chosen.load, "only a `Runtime` runs one that is outside Python"
-    return chosen.load(chosen.imported(), Loading(str(path), timeout, optimise))
+    return chosen.load(chosen.imported(), Loading(str(path), timeout, optimise, threads))
 
 
 def _load_onnxruntime(onnxruntime: Any, loading: Loading) -> Runner:
     options = onnxruntime.SessionOptions()
     options.log_severity_level = 4
+    options.intra_op_num_threads = loading.threads
     if not loading.optimise:
         options.graph_optimization_level = onnxruntime.GraphOptimizationLevel.ORT_DISABLE_ALL
         # This order takes a tensor's shape at once. The default may keep every tensor until the end to do that.

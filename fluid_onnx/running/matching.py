@@ -73,16 +73,16 @@ def pair_boxes(
         got, want = [np.concatenate(got)], [np.concatenate(want)]
     paired_got, paired_want, missing, extra, unexplained = [], [], 0, 0, 0
     for ours, theirs in zip(got, want, strict=True):
-        partners = _partners(ours, theirs)
-        paired_got.append(ours[list(partners.values())])
-        paired_want.append(theirs[list(partners)])
-        only_ours = np.delete(ours, list(partners.values()), axis=0)
-        only_theirs = np.delete(theirs, list(partners), axis=0)
+        pairs = partners(ours, theirs)
+        paired_got.append(ours[list(pairs.values())])
+        paired_want.append(theirs[list(pairs)])
+        only_ours = np.delete(ours, list(pairs.values()), axis=0)
+        only_theirs = np.delete(theirs, list(pairs), axis=0)
         missing += len(only_theirs)
         extra += len(only_ours)
         is_cut_off = len(ours) == len(theirs) > 1  # by a limit on their number, at the lowest score that was kept
         for lone, others in ((only_ours, theirs), (only_theirs, ours)):
-            cuts = [*thresholds, others[:, SCORE].min()] if is_cut_off and partners else thresholds
+            cuts = [*thresholds, others[:, SCORE].min()] if is_cut_off and pairs else thresholds
             unexplained += sum(not any(abs(score - cut) <= margin for cut in cuts) for score in lone[:, SCORE])
     return PairedBoxes(np.concatenate(paired_got), np.concatenate(paired_want), missing, extra, unexplained)
 
@@ -117,7 +117,7 @@ def same_labels(got: np.ndarray, want: np.ndarray) -> np.ndarray | None:
     return np.asarray(ours == theirs)[(ours != blank) | (theirs != blank)]
 
 
-def _partners(got: np.ndarray, want: np.ndarray) -> dict[int, int]:
+def partners(got: np.ndarray, want: np.ndarray) -> dict[int, int]:
     """For each row of `want` that has one, the nearest free row of `got`. The surest pairs are made first."""
     size = magnitude(want[:, BOX]) or 1
     candidates = []
@@ -128,13 +128,13 @@ def _partners(got: np.ndarray, want: np.ndarray) -> dict[int, int]:
             is_near = (_overlaps(got[:, BOX], detection[BOX]) >= _LEAST_OVERLAP) | (apart <= _SAME_PLACE)
         others = np.flatnonzero(is_near & (got[:, CLASS] == detection[CLASS]))
         candidates += [(apart[other] + distances[other, SCORE], row, int(other)) for other in others]
-    partners: dict[int, int] = {}
+    found: dict[int, int] = {}
     taken = set()
     for _, row, other in sorted(candidates):
-        if row not in partners and other not in taken:
-            partners[row] = other
+        if row not in found and other not in taken:
+            found[row] = other
             taken.add(other)
-    return partners
+    return found
 
 
 def _overlaps(boxes: np.ndarray, box: np.ndarray) -> np.ndarray:

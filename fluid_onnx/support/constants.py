@@ -7,6 +7,8 @@ LAST_OPSET = 27  # onnxruntime 1.32 loads 28 too, but has no kernels there for q
 
 TARGET_NAMES = ("onnxruntime", "openvino", "opencv", "web", "tensorrt")
 
+PRECISIONS = ("fp16", "int8", "int4")  # each is a flag
+
 ENTRY_POINTS = "fluid_onnx.plugins"
 
 PRODUCER = "fluid-onnx"

@@ -10,6 +10,7 @@ from typing import NamedTuple
 from fluid_onnx.graph.builder import Abilities
 from fluid_onnx.graph.values import Model, Node
 from fluid_onnx.passes.pipeline import STANDARD_PASSES, Pass, Purpose
+from fluid_onnx.targets.narrow_forms import NarrowForms
 from fluid_onnx.targets.shortcomings import Limit, Workaround
 from fluid_onnx.targets.survey import Survey
 
@@ -34,7 +35,8 @@ class Target:
     # After compression too. They add nodes that do nothing, which any later pass would remove.
     last_workarounds: Sequence[Workaround] = ()
     limits: Sequence[Limit] = ()  # a graph that still meets one is refused
-    # By "--fp16", "--int8" or "--int8 --calibration": why the file that it gives would not be right there.
+    narrow_forms: NarrowForms = field(default_factory=NarrowForms)
+    # By the flags, such as "--int4" or "--int8 --calibration": why the file that it gives would not be right there.
     refused_compression: Mapping[str, str] = field(default_factory=dict)
     advice: Advice | None = None
 

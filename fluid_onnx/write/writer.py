@@ -24,6 +24,13 @@ from fluid_onnx.write.serialise import Skeleton, weight_header
 LARGEST_MESSAGE = 2**31 - 2**20  # protobuf's limit, less room for the framing
 PAGE = 4096  # external weights start on a page, so that runtimes can map them
 CHUNK = 1 << 20
+_FRAMING = 8  # bytes around a weight of usual size
+
+
+def file_size(skeleton: Skeleton) -> int:
+    """Within a few bytes for each weight."""
+    headers = sum(weight_header(name, value).ByteSize() + _FRAMING for name, value in skeleton.weights.items())
+    return skeleton.proto.ByteSize() + headers + _weight_bytes(skeleton)
 
 
 def needs_external_data(skeleton: Skeleton) -> bool:

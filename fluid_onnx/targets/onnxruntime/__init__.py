@@ -10,6 +10,7 @@ from fluid_onnx.graph.kernels import KernelRow, Kernels
 from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.passes.pipeline import Pass, Purpose
 from fluid_onnx.support.constants import FIRST_OPSET, LAST_OPSET
+from fluid_onnx.targets.narrow_forms import CPU_KERNELS, NarrowForms
 from fluid_onnx.targets.onnxruntime import fast_spellings, integer_kernels, older_releases
 from fluid_onnx.targets.onnxruntime.float64_digits import keep_digits
 from fluid_onnx.targets.onnxruntime.half_rounding import keep_half_rounding
@@ -48,6 +49,7 @@ ONNXRUNTIME = Target(
     opsets=range(FIRST_OPSET, LAST_OPSET + 1),
     abilities=Abilities(_KERNELS, quirks=frozenset(Quirk) - _OTHERS_QUIRKS),
     backend="onnxruntime",
+    narrow_forms=NarrowForms(CPU_KERNELS, gathers_int8=True),
     passes_after={
         **NEEDED_PASSES,
         "merge_equal_constants": [

@@ -6,6 +6,8 @@ nodes in a row that only move elements do run in float16, so that the tensor bef
 
 from __future__ import annotations
 
+from collections.abc import Callable
+
 from fluid_onnx.graph.builder import Builder
 from fluid_onnx.graph.element_types import FLOAT16
 from fluid_onnx.graph.values import Graph, Node, Value
@@ -14,17 +16,22 @@ from fluid_onnx.targets.survey import Survey
 
 def keep_half_rounding(graph: Graph, builder: Builder) -> None:
     if Survey(graph, builder).steps_in_half:
-        _round_results(graph, builder)
+        _round_results(graph, builder, _is_rounded_in_paddle)
 
 
-def _round_results(graph: Graph, builder: Builder) -> None:
+def round_every_half(graph: Graph, builder: Builder) -> None:
+    """Then a CPU overflows and rounds as a device with true half arithmetic does."""
+    _round_results(graph, builder, lambda value, node: True)
+
+
+def _round_results(graph: Graph, builder: Builder, is_chosen: Callable[[Value, Node], bool]) -> None:
     nodes, graph.nodes = graph.nodes, []
     for node in nodes:
         graph.nodes.append(node)
         for subgraph in node.subgraphs():
-            _round_results(subgraph, builder)
+            _round_results(subgraph, builder, is_chosen)
         for place, value in enumerate(node.outputs):
-            if value.dtype == FLOAT16 and not value.is_sequence and _is_rounded_in_paddle(value, node):
+            if value.dtype == FLOAT16 and not value.is_sequence and is_chosen(value, node):
                 node.outputs[place] = unrounded = Value(builder, FLOAT16, value.shape)
                 unrounded.node = node
                 graph.nodes += _moves(unrounded, value, builder, node.origins)

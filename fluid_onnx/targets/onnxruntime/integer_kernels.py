@@ -24,6 +24,10 @@ def _source(value: Value, *op_types: str) -> Node | None:
     return value.made_by(*op_types)
 
 
+def reads_levels(layer: Node) -> bool:
+    return _source(layer.input(0), "DequantizeLinear") is not None
+
+
 def _steps(value: Value) -> np.ndarray | None:
     node = value.made_by("DequantizeLinear")
     return node.input(1).load() if node and node.input(1).is_const else None

@@ -1,4 +1,4 @@
-"""Inputs on which to calibrate a quantised model and to measure its error."""
+"""Inputs on which to calibrate a compressed model and to measure its error."""
 
 from __future__ import annotations
 
@@ -21,6 +21,7 @@ from fluid_onnx.running.user_data import read_arrays
 
 SIZES = ((64, 64), (96, 128), (48, 320), (32, 32), (16, 16), (8, 8), (224, 224))
 RANDOM_SAMPLES = 2
+MOST_SAMPLES = 1024
 
 
 def random_samples(program: Program, file: OnnxFile, run: Runner) -> list[Arrays]:
@@ -83,6 +84,7 @@ def _array_samples(path: Path, file: OnnxFile, run: Runner) -> list[Arrays]:
             f"{', '.join(list(arrays)[:8]) or 'nothing'}. Name them x, or x/0, x/1, ... for samples of different sizes."
         )
     samples = [sample for key, group in groups.items() for sample in ([group] if key else _rows(group, file))]
+    samples = samples[:: len(samples) // (MOST_SAMPLES + 1) + 1]
     for sample in samples:
         for name, array in sample.items():
             if is_float(array.dtype) and np.isnan(array).any():

@@ -1,0 +1,101 @@
+"""`--fp16`, `--int8` and `--int4`: choose a form for each weight, and give the graph those forms."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Collection
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from fluid.program import Program
+from fluid.read.configs.model_config import ModelConfig
+from fluid_onnx.compress import nibbles
+from fluid_onnx.compress.gains import Compression
+from fluid_onnx.compress.layer_weights import LayerWeight, find_weights
+from fluid_onnx.compress.plans import Form, Scheme, bytes_in, ladders_without_data
+from fluid_onnx.errors import CompressionError, UsageError
+from fluid_onnx.graph.control import ControlBuilder
+from fluid_onnx.graph.copying import copy_of
+from fluid_onnx.graph.values import Model
+from fluid_onnx.targets.narrow_forms import NarrowForms
+from fluid_onnx.write.serialise import serialise
+from fluid_onnx.write.writer import file_size
+
+MOST_KEPT = 0.8  # of the bytes of a model's constants. Keeping more gains too little
+# Without data, only a model this small is run unasked. Running takes several times its size in memory.
+MOST_RUN_UNASKED = 16 * 2**20
+
+
+@dataclass(frozen=True)
+class Request:
+    precision: str
+    abilities: NarrowForms
+    calibration: Path | None
+    max_error: float | None
+    keep_float: int
+    program: Program
+    config: ModelConfig
+
+    @property
+    def asks_for_a_trial(self) -> bool:
+        return bool(self.calibration or self.keep_float) or self.max_error is not None
+
+
+def choose_scheme(model: Model, builder: ControlBuilder, request: Request) -> tuple[Scheme, Compression]:
+    """The model stays as it is. Raises CompressionError if too little is gained within the bounds."""
+    weights = find_weights(model.graph)
+    _refuse_unsuited(model, weights.values(), request)
+    ladders = ladders_without_data(weights.values(), request.precision, request.abilities)
+    scheme = Scheme(request.precision, request.abilities, {stored: ladder[0] for stored, ladder in ladders.items()})
+    report = Compression(request.precision, {}, file_size(serialise(copy_of(model))))
+    is_small = report.float_size <= MOST_RUN_UNASKED and not _has_custom_nodes(model)
+    if request.asks_for_a_trial or (is_small and request.precision != "fp16"):
+        from fluid_onnx.compress.study import study  # It needs onnxruntime, which is an extra.
+
+        scheme, report = study(model, builder, request, ladders, report)
+    if request.precision != "fp16" or request.asks_for_a_trial:
+        _refuse_small_gain(scheme, request, report)
+    counts = Counter(scheme.forms.values())
+    return scheme, replace(report, layers={form.value: counts[form] for form in Form if counts[form]})
+
+
+def _has_custom_nodes(model: Model) -> bool:
+    return any(node.domain for node in model.graph.walk())
+
+
+def _refuse_unsuited(model: Model, weights: Collection[LayerWeight], request: Request) -> None:
+    path, flag = request.program.path, f"--{request.precision}"
+    if request.asks_for_a_trial and _has_custom_nodes(model):
+        raise UsageError(
+            "--calibration, --max_error and --keep_float have to run the model, "
+            "which onnxruntime cannot do with a custom operator in it."
+        )
+    if request.precision == "fp16" and not request.asks_for_a_trial:
+        return
+    if any(node.op_type in ("QuantizeLinear", "DequantizeLinear") for node in model.graph.walk()):
+        raise UsageError(f"{path}: the model is quantised already. Leave out {flag}.")
+    if not weights:
+        raise UsageError(f"{path}: {flag} finds no layer with float32 weights that it can quantise.")
+    if request.precision == "int4" and all(nibbles.summed_axis(weight) is None for weight in weights):
+        raise UsageError(f"{path}: --int4 is for matrix products and embeddings, and the model has none. Use --int8.")
+    if request.keep_float >= len(weights):
+        raise UsageError(
+            f"--keep_float is {request.keep_float}, which leaves none of the model's {len(weights)} layers to quantise."
+        )
+
+
+def _refuse_small_gain(scheme: Scheme, request: Request, report: Compression) -> None:
+    """What --keep_float spares is the user's own choice, and does not count."""
+    forms = {stored: form for stored, form in scheme.forms.items() if stored not in scheme.spared}
+    before = sum(4 * (stored.size or 0) if request.precision == "fp16" else stored.nbytes for stored in forms)
+    kept = sum(bytes_in(form, stored) for stored, form in forms.items()) / before
+    if kept <= MOST_KEPT:
+        return
+    lines = [f"{request.program.path}: --{request.precision} gains too little, so nothing was written."]
+    if report.errors:
+        lines.append(f"To stay within the bounds, the weights have to keep {kept:.0%} of their size.")
+        lines += ["With every layer compressed:", *(f"  {error}" for error in report.errors_at_first)]
+        lines.append("If you can accept more, give --max_error.")
+    else:
+        lines.append(f"The weights would keep {kept:.0%} of their size, as their numbers do not fit in fewer bits.")
+    raise CompressionError("\n".join(lines))

@@ -1,0 +1,102 @@
+"""Holds trial compressions to float32's results."""
+
+from __future__ import annotations
+
+import math
+import time
+from collections.abc import Callable, Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+from fluid_onnx.compress.bench import Bench, Run, Twin
+from fluid_onnx.compress.criteria import Criterion, Watchlist
+from fluid_onnx.compress.measures import Tally
+from fluid_onnx.compress.plans import Scheme
+from fluid_onnx.errors import FluidOnnxError
+from fluid_onnx.graph.values import Value
+from fluid_onnx.passes.pipeline import run_passes
+from fluid_onnx.running.backends import Arrays
+from fluid_onnx.targets.onnxruntime.half_rounding import round_every_half
+
+MOST_KEPT_BYTES = 1 << 29  # of float32's results. Samples beyond that are not judged on
+_TIMED_ROUNDS, _TIMED_SECONDS = 15, 3  # Timing ends at either, but not before the second round.
+
+
+class Question(NamedTuple):
+    sample: Arrays
+    expected: Mapping[Value, np.ndarray]
+
+
+class Mark(NamedTuple):
+    criterion: Criterion
+    error: float
+    is_idle: bool  # Float32 found nothing in the samples, or gave only zeros.
+
+
+class Examiner:
+    def __init__(self, bench: Bench, watchlist: Watchlist) -> None:
+        self._bench, self._values = bench, watchlist.values
+
+    def questions(self, samples: Sequence[Arrays]) -> list[Question]:
+        run, kept = self._load(None, self._values), 0
+        questions = []
+        for sample in samples:
+            results = run(sample)
+            questions.append(Question(sample, dict(zip(self._values, results, strict=True))))
+            kept += sum(result.nbytes for result in results)
+            if kept > MOST_KEPT_BYTES:
+                break
+        return questions
+
+    def marks(self, scheme: Scheme, criteria: Sequence[Criterion], questions: Sequence[Question]) -> list[Mark]:
+        values = list(dict.fromkeys(criterion.value for criterion in criteria))
+        run = self._load(scheme, values, in_true_halves=scheme.precision == "fp16")
+        tallies: list[list[Tally]] = [[] for _ in criteria]
+        for sample, expected in questions:
+            results = _unless_it_stops(run, sample)
+            if results is None:
+                return [Mark(criterion, math.inf, False) for criterion in criteria]
+            for criterion, own in zip(criteria, tallies, strict=True):
+                own.append(criterion.measure.tally(results[values.index(criterion.value)], expected[criterion.value]))
+        return [
+            Mark(criterion, criterion.measure.error(own), not any(tally.total or tally.wrong for tally in own))
+            for criterion, own in zip(criteria, tallies, strict=True)
+        ]
+
+    def seconds(self, scheme: Scheme, sample: Arrays) -> tuple[float, float]:
+        """The best time of a run on one thread: in float32, and compressed. The two take turns."""
+        runs = [self._load(each, self._bench.model.graph.outputs, threads=1) for each in (None, scheme)]
+        rounds: list[list[float]] = []
+        while len(rounds) < 2 or (len(rounds) < _TIMED_ROUNDS and sum(map(sum, rounds)) < _TIMED_SECONDS):
+            rounds.append([_timed(run, sample) for run in runs])
+        before, after = np.min(rounds, axis=0)
+        return float(before), float(after)
+
+    def _load(
+        self, scheme: Scheme | None, values: Sequence[Value], *, in_true_halves: bool = False, threads: int = 0
+    ) -> Run:
+        twin, builder = Twin(self._bench.model), self._bench.builder
+        graph = twin.model.graph
+        graph.outputs += [twin.values.get(value, value) for value in values]
+        if scheme:
+            run_passes(twin.model, builder, scheme.for_copy(twin.values).passes())
+        if in_true_halves:
+            round_every_half(graph, builder)
+        return self._bench.load(twin.model, graph.outputs[-len(values) :], threads=threads)
+
+
+def _unless_it_stops(run: Run, sample: Arrays) -> list[np.ndarray] | None:
+    """Float32 took the sample. So rounding has kept a loop from ending, or has put an index out of range."""
+    try:
+        return run(sample)
+    except (FluidOnnxError, MemoryError):
+        raise
+    except Exception:  # onnxruntime's exceptions share no base
+        return None
+
+
+def _timed(run: Callable[[Arrays], object], sample: Arrays) -> float:
+    start = time.perf_counter()
+    run(sample)
+    return time.perf_counter() - start

@@ -1,0 +1,166 @@
+"""Compression with samples: calibrate on some, and guard the result with the others."""
+
+from __future__ import annotations
+
+import tempfile
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import numpy as np
+
+from fluid.installing import require
+from fluid_onnx.compress.bench import TIMEOUT, Bench, computed_values
+from fluid_onnx.compress.calibration import calibration_samples, random_samples
+from fluid_onnx.compress.criteria import SCORES, Watchlist
+from fluid_onnx.compress.examiner import Examiner, Mark
+from fluid_onnx.compress.gains import Compression, MeasuredError
+from fluid_onnx.compress.guard import Guard
+from fluid_onnx.compress.integer_region import Profit, Wiring, can_take_integers
+from fluid_onnx.compress.layer_weights import find_weights
+from fluid_onnx.compress.observing import Observation, observe
+from fluid_onnx.compress.plans import Form, Ladders, Scheme
+from fluid_onnx.errors import OutputError, UnsupportedError, UsageError
+from fluid_onnx.graph.control import ControlBuilder
+from fluid_onnx.graph.copying import copy_of
+from fluid_onnx.graph.element_types import FLOAT32
+from fluid_onnx.graph.values import Model, Value
+from fluid_onnx.running import backends
+from fluid_onnx.running.backends import Arrays
+from fluid_onnx.running.metadata import network_bounds
+from fluid_onnx.running.onnx_file import OnnxFile
+from fluid_onnx.running.roles import Roles
+from fluid_onnx.support.progress import Progress
+
+if TYPE_CHECKING:
+    from fluid_onnx.compress.compressor import Request
+
+SAMPLES_FOR_RANKING = 4
+_PER_CHANNEL_OPSET = 13
+
+
+def study(
+    model: Model, builder: ControlBuilder, request: Request, ladders: Ladders, report: Compression
+) -> tuple[Scheme, Compression]:
+    """Return the scheme that passes, and the report with what was measured."""
+    require(f"--{request.precision} has to run the model, and so", "onnxruntime")
+    try:
+        with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, Progress("Compressing"):
+            return _study(Bench(model, builder, Path(scratch)), request, ladders, report)
+    except OSError as error:
+        raise OutputError(f"{tempfile.gettempdir()}: compression needs room there: {error.strerror}.") from error
+
+
+def _study(bench: Bench, request: Request, ladders: Ladders, report: Compression) -> tuple[Scheme, Compression]:
+    samples, outputs = _samples_and_outputs(bench, request)
+    is_real = request.calibration is not None
+    watchlist = Watchlist(bench.model.graph, outputs, has_real_inputs=is_real)
+    blank = Scheme(request.precision, request.abilities, {})
+    if not samples or not watchlist.values:
+        _refuse_unmeasurable(request, has_samples=bool(samples))
+        return replace(blank, forms={stored: ladder[0] for stored, ladder in ladders.items()}), report
+
+    # Every other one, as data often come sorted. A single sample is kept for judging.
+    to_calibrate, to_judge = (samples[1::2], samples[::2]) if is_real else ([], samples)
+    integers = _IntegerChoice(bench, request, to_calibrate)
+    blank = replace(blank, seen=_ranges(bench, to_calibrate) if request.precision == "fp16" else integers.seen)
+    examiner = Examiner(bench, watchlist)
+    questions = examiner.questions(to_judge)
+    stride = max(len(to_calibrate) // SAMPLES_FOR_RANKING, 1)
+    for_ranking = examiner.questions(to_calibrate[::stride][:SAMPLES_FOR_RANKING]) if to_calibrate else questions
+    runs = [question.expected for question in questions]
+    criteria = watchlist.criteria(runs, request.config, Roles(request.program).suppresses, request.max_error)
+
+    ladders = integers.added_to(ladders)
+    guard = Guard(examiner, criteria, for_ranking, questions, blank, ladders, integers.shares_of_work, integers.settle)
+    spared = guard.spare_the_worst(request.keep_float) if request.keep_float else []
+    scheme, marks, marks_at_first = guard.search()
+    float_seconds, seconds = examiner.seconds(scheme, to_judge[0])
+    weights = find_weights(bench.model.graph)
+    return replace(scheme, spared=spared), replace(
+        report,
+        kept_float=tuple(weights[stored].label for stored in spared),
+        samples=len(questions),
+        has_real_samples=is_real,
+        errors=_worst_of_each(marks),
+        errors_at_first=_worst_of_each(marks_at_first),
+        float_seconds=float_seconds,
+        seconds=seconds,
+    )
+
+
+def _samples_and_outputs(bench: Bench, request: Request) -> tuple[list[Arrays], dict[str, Value]]:
+    """Where the export decodes its scores, the outputs are those of the network before that."""
+    model = bench.model
+    path = bench.write(copy_of(model))
+    try:
+        run = backends.load(backends.ONNXRUNTIME.name, path, TIMEOUT)
+    except Exception as error:
+        message = f"--{request.precision} has to run the model, which onnxruntime cannot load: {error}"
+        raise UnsupportedError(message) from error
+    file = OnnxFile(path, path.parent)
+    if request.calibration:
+        samples = calibration_samples(request.calibration, request.program, file, run)
+    else:
+        samples = random_samples(request.program, file, run)
+    if (bounds := network_bounds(file)) and bounds.outputs:
+        inner = {value.name: value for value in computed_values(model.graph)}
+        return samples, {paddles_name: inner[name] for name, paddles_name in bounds.outputs.items()}
+    return samples, dict(zip(model.output_names, model.graph.outputs, strict=True))
+
+
+def _refuse_unmeasurable(request: Request, *, has_samples: bool) -> None:
+    if request.calibration:
+        raise UsageError(f"{request.program.path}: its results are random, so --calibration cannot judge them.")
+    if request.asks_for_a_trial:
+        flag = "--keep_float" if request.keep_float else "--max_error"
+        cause = "its answers to made-up inputs say nothing" if has_samples else "none could be made up"
+        raise UsageError(f"{request.program.path}: {flag} needs inputs, and {cause}. Give --calibration.")
+
+
+def _ranges(bench: Bench, samples: Sequence[Arrays]) -> dict[Value, Observation]:
+    floats = [value for value in computed_values(bench.model.graph) if value.dtype == FLOAT32 and not value.is_sequence]
+    return observe(bench, dict.fromkeys(floats), samples)
+
+
+def _worst_of_each(marks: Sequence[Mark]) -> tuple[MeasuredError, ...]:
+    """A model may end in many layers, of which only the worst is told."""
+    of_scores = [mark for mark in marks if mark.criterion.name == SCORES]
+    told = [mark for mark in marks if mark.criterion.name != SCORES]
+    told += [max(of_scores, key=lambda mark: (mark.error, not mark.is_idle))] if of_scores else []
+    return tuple(
+        MeasuredError(criterion.name, criterion.measure.wording, error, criterion.bound, is_idle)
+        for criterion, error, is_idle in told
+    )
+
+
+class _IntegerChoice:
+    """The layers that can compute in integers, and those of them that should."""
+
+    def __init__(self, bench: Bench, request: Request, samples: Sequence[Arrays]) -> None:
+        graph, self._kernels = bench.model.graph, request.abilities.integer_kernels
+        can_have_any = request.precision == "int8" and self._kernels and bench.model.opset >= _PER_CHANNEL_OPSET
+        weights = find_weights(graph).items() if can_have_any else ()
+        layers = {stored: weight.layers[0] for stored, weight in weights if can_take_integers(weight)}
+        wiring = Wiring(graph)
+        self.seen = observe(bench, wiring.channel_axes(layers.values()), samples)
+        self._layers = {
+            stored: layer for stored, layer in layers.items() if _has_ranges(wiring.channel_axes([layer]), self.seen)
+        }
+        self._profit = Profit(wiring, self._layers.values(), self.seen)
+        work = self._profit.multiplications
+        self.shares_of_work = {stored: work[layer] / sum(work.values()) for stored, layer in self._layers.items()}
+
+    def added_to(self, ladders: Ladders) -> Ladders:
+        return ladders | {stored: [Form.INTEGERS, *ladders[stored]] for stored in self._layers}
+
+    def settle(self, ladders: Ladders) -> dict[Value, Form]:
+        offered = [layer for stored, layer in self._layers.items() if ladders[stored][0] is Form.INTEGERS]
+        must_pay = self._kernels and self._kernels.round_their_results
+        idle = set(offered) - self._profit.best_of(offered) if must_pay else set()
+        return {stored: ladder[1 if self._layers.get(stored) in idle else 0] for stored, ladder in ladders.items()}
+
+
+def _has_ranges(values: Mapping[Value, object], seen: Mapping[Value, Observation]) -> bool:
+    return all(value in seen and np.isfinite(seen[value].extremes).all() for value in values)
