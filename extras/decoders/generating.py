@@ -1,5 +1,6 @@
 """What the examples of decoders share."""
 
+import argparse
 import time
 
 import numpy as np
@@ -21,6 +22,16 @@ def attend(queries, keys, values, is_causal=False):
     return paddle.matmul(F.softmax(scores), values).transpose([0, 2, 1, 3]).reshape([0, 0, heads * width])
 
 
+def arguments(subject):
+    """What the command line gives, and the keywords for `export`."""
+    parser = argparse.ArgumentParser()
+    parser.add_argument(subject)
+    parser.add_argument("--int8", action="store_true")
+    parser.add_argument("--int4", action="store_true")
+    flags = vars(parser.parse_args())
+    return flags.pop(subject), flags
+
+
 def download(model):
     """The weights, by their names, and the tokenizer."""
     from huggingface_hub import hf_hub_download
@@ -33,21 +44,24 @@ def download(model):
 
 def open_session(result):
     """On one thread, as Paddle runs by default."""
-    print(f"{result.path.name}: {result.size / 1e6:.0f} MB.", *result.notes, *result.warnings)
+    print(f"{result.path.name}: {result.size / 1e6:.0f} MB.", *result.notes, *result.warnings, sep="\n  ")
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads = 1
     return onnxruntime.InferenceSession(result.path, options)
 
 
 @paddle.no_grad()
-def race(ways, tokenizer):
-    """Time each way of generating, and hold its tokens to those of the first."""
+def race(ways, tokenizer, is_compressed):
+    """Time each way of generating, and hold its tokens to those of the first. Compression may choose others."""
     results = []
     for name, generate in ways.items():
         start = time.process_time()
         results.append(generate())
         print(f"{name}: {time.process_time() - start:.2f} s for {TOKENS} tokens")
     print(tokenizer.decode(results[0][0].tolist()))
+    if is_compressed:
+        print(f"Compressed: {tokenizer.decode(results[-1][0].tolist())}")
+        return
     if not all(np.array_equal(tokens, results[0]) for tokens in results):
         raise SystemExit("The tokens differ.")
     print("The tokens are the same.")

@@ -4,7 +4,6 @@ pip install huggingface_hub 'tokenizers>=1'
 python -m extras.decoders.gpt2 "The lighthouse keeper"
 """
 
-import sys
 import tempfile
 from pathlib import Path
 
@@ -15,7 +14,7 @@ from paddle import nn
 from paddle.static import InputSpec
 
 import fluid_onnx
-from extras.decoders.generating import TOKENS, attend, download, open_session, race
+from extras.decoders.generating import TOKENS, arguments, attend, download, open_session, race
 
 MODEL = "distilbert/distilgpt2"
 
@@ -73,15 +72,15 @@ class Greedy(nn.Layer):
         return ids
 
 
-def export_step(step, path):
+def export_step(step, path, **options):
     shapes = enumerate(step.cache_shapes)
     past = [InputSpec([None, heads, None, width], name=f"past.{number}") for number, (heads, width) in shapes]
-    return fluid_onnx.export(step, path, [InputSpec([None, None], "int64", "ids"), past])
+    return fluid_onnx.export(step, path, [InputSpec([None, None], "int64", "ids"), past], **options)
 
 
-def export_loop(step, path):
+def export_loop(step, path, **options):
     specs = [InputSpec([None, None], "int64", "ids"), InputSpec([], "int64", "count")]
-    return fluid_onnx.export(Greedy(step), path, specs)
+    return fluid_onnx.export(Greedy(step), path, specs, **options)
 
 
 def generate_by_steps(session, ids, count):
@@ -97,22 +96,22 @@ def generate_by_steps(session, ids, count):
     return ids
 
 
-def main(prompt):
+def main(prompt, options):
     weights, tokenizer = download(MODEL)
     step = Step()
     step.set_state_dict({name: weights[f"transformer.{name}"] for name in step.state_dict()})
     step.eval()
     ids = np.array([tokenizer.encode(prompt).ids])
     with tempfile.TemporaryDirectory() as folder:
-        by_steps = open_session(export_step(step, Path(folder, "step.onnx")))
-        whole = open_session(export_loop(step, Path(folder, "loop.onnx")))
+        by_steps = open_session(export_step(step, Path(folder, "step.onnx"), **options))
+        whole = open_session(export_loop(step, Path(folder, "loop.onnx"), **options))
     ways = {
         "Paddle": lambda: Greedy(step)(paddle.to_tensor(ids), TOKENS).numpy(),
         "step.onnx": lambda: generate_by_steps(by_steps, ids, TOKENS),
         "loop.onnx": lambda: whole.run(None, {"ids": ids, "count": np.array(TOKENS)})[0],
     }
-    race(ways, tokenizer)
+    race(ways, tokenizer, any(options.values()))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*arguments("prompt"))

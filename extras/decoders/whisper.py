@@ -6,7 +6,6 @@
 The recording is 16-bit mono, and counts up to its 30th second.
 """
 
-import sys
 import tempfile
 import wave
 from pathlib import Path
@@ -18,7 +17,7 @@ from paddle import nn
 from paddle.static import InputSpec
 
 import fluid_onnx
-from extras.decoders.generating import TOKENS, attend, download, open_session, race
+from extras.decoders.generating import TOKENS, arguments, attend, download, open_session, race
 
 MODEL = "openai/whisper-tiny"
 WIDTH, HEADS, LAYERS = 384, 6, 4
@@ -118,7 +117,7 @@ def log_mel_bands(path):
     return (np.maximum(bands, bands.max() - 8) + 4) / 4
 
 
-def main(recording):
+def main(recording, options):
     weights, tokenizer = download(MODEL)
     model = Transcriber()
     linear = {f"{name}.weight" for name, layer in model.named_sublayers() if isinstance(layer, nn.Linear)}
@@ -132,14 +131,14 @@ def main(recording):
         InputSpec([], "int64", "count"),
     ]
     with tempfile.TemporaryDirectory() as folder:
-        result = fluid_onnx.export(model, Path(folder, "whisper.onnx"), specs, check_inputs={**feed, "count": 3})
-        session = open_session(result)
+        path = Path(folder, "whisper.onnx")
+        session = open_session(fluid_onnx.export(model, path, specs, check_inputs={**feed, "count": 3}, **options))
     ways = {
         "Paddle": lambda: model(*map(paddle.to_tensor, feed.values()), TOKENS).numpy(),
         "whisper.onnx": lambda: session.run(None, {**feed, "count": np.array(TOKENS)})[0],
     }
-    race(ways, tokenizer)
+    race(ways, tokenizer, any(options.values()))
 
 
 if __name__ == "__main__":
-    main(sys.argv[1])
+    main(*arguments("recording"))

@@ -49,25 +49,29 @@ def bytes_in(form: Form, stored: Value) -> int:
 
 
 def ladders_without_data(weights: Collection[LayerWeight], precision: str, forms: NarrowForms) -> Ladders:
-    spared = half.stem_of(weights) if precision == "fp16" else _smallest(weights)
-    ladders: Ladders = {}
-    for weight in weights:
-        ladder = ladders[weight.stored] = []
-        fits_half = half.fits_half(weight.stored)
-        if precision == "fp16":
-            ladder += [Form.HALF_ARITHMETIC, Form.HALVES] if fits_half and weight not in spared else []
-        else:
-            ladder += [] if weight in spared else _integer_storage(weight, precision, forms)
-            ladder += [Form.HALVES] if fits_half and weight.size > _WORTH_A_CAST else []
-        ladder.append(Form.FLOATS)
-    return ladders
+    if precision == "fp16":
+        stem = half.stem_of(weights)
+        return {
+            weight.stored: [Form.HALF_ARITHMETIC, Form.HALVES, Form.FLOATS]
+            if weight not in stem and half.fits_half(weight.stored)
+            else [Form.FLOATS]
+            for weight in weights
+        }
+    delicate = _smallest(weights) | (_heads(weights) if precision == "int4" else set())
+    return {weight.stored: _ladder(weight, precision, forms, is_delicate=weight in delicate) for weight in weights}
 
 
-def _integer_storage(weight: LayerWeight, precision: str, forms: NarrowForms) -> list[Form]:
-    if not forms.widens_int8 or not narrow_storage.scales_of(weight).coarseness <= MOST_COARSENESS:
-        return []
-    takes_nibbles = precision == "int4" and nibbles.summed_axis(weight) is not None
-    return [Form.NIBBLES, Form.BYTES] if takes_nibbles else [Form.BYTES]
+def _ladder(weight: LayerWeight, precision: str, forms: NarrowForms, *, is_delicate: bool) -> list[Form]:
+    """A delicate weight starts one step back."""
+    takes_bytes = forms.widens_int8 and narrow_storage.scales_of(weight).coarseness <= MOST_COARSENESS
+    takes_nibbles = precision == "int4" and takes_bytes and nibbles.summed_axis(weight) is not None
+    possible = {
+        Form.NIBBLES: takes_nibbles and not is_delicate,
+        Form.BYTES: takes_bytes and (takes_nibbles or not is_delicate),
+        Form.HALVES: weight.size > _WORTH_A_CAST and half.fits_half(weight.stored),
+        Form.FLOATS: True,
+    }
+    return [form for form, is_possible in possible.items() if is_possible]
 
 
 def _smallest(weights: Collection[LayerWeight]) -> set[LayerWeight]:
@@ -77,6 +81,11 @@ def _smallest(weights: Collection[LayerWeight]) -> set[LayerWeight]:
         if spare >= 0:
             chosen.add(weight)
     return chosen
+
+
+def _heads(weights: Collection[LayerWeight]) -> set[LayerWeight]:
+    """Embeddings that also give the scores of words. Nothing after them evens out the error of 4 bits."""
+    return {weight for weight in weights if {layer.op_type == "Gather" for layer in weight.layers} == {True, False}}
 
 
 @dataclass(frozen=True)

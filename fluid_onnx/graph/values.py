@@ -134,7 +134,9 @@ class Value:
     def blocks(self, rows: int | None = None) -> Iterator[np.ndarray]:
         """The elements of a constant, some rows at a time. Where its source allows, it is never in memory whole."""
         count = int(self.dims[0]) if self.dims else 0
-        rows = rows or max(BLOCK_BYTES * count // max(self.nbytes, 1), 1)
+        sources = self.data.sources if isinstance(self.data, Deferred) and self.data.by_rows else ()
+        widest = max(value.nbytes for value in (self, *sources))
+        rows = rows or max(BLOCK_BYTES * count // max(widest, 1), 1)
         if rows >= count:
             yield self.load()
         elif isinstance(self.data, StoredTensor):
