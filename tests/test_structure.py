@@ -139,7 +139,6 @@ def test_conversion_uses_only_the_parts_of_onnx_that_the_commands_load():
     with_all_of_onnx = (
         "fluid_onnx.validation",
         "fluid_onnx.running",
-        "fluid_onnx.compress.int8",
         "fluid_onnx.api.onnx_inspection",
     )
     trees = [tree for module, tree in SOURCES.items() if not module.startswith(with_all_of_onnx)]

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from fluid_onnx.api.conversion_result import ConversionResult
@@ -45,5 +46,7 @@ def convert_and_prove(
         else:
             validation.notes.append(probation.whereabouts())
     validation.notes[:] = [note for note in validation.notes if note not in conversion.warnings]
-    write_report(validation, options.report)  # only now that the file has its last name
+    gains = conversion.compression.lines() if conversion.compression else []
+    # Only now does the file have its last name.
+    write_report(replace(validation, notes=[*gains, *validation.notes]), options.report)
     return conversion, validation

@@ -4,15 +4,14 @@ from __future__ import annotations
 
 import itertools
 import shutil
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 
 from fluid_onnx.graph.control import ControlBuilder
-from fluid_onnx.graph.copying import copy_of
-from fluid_onnx.graph.values import Graph, Model, Value
+from fluid_onnx.graph.values import Model, Value
 from fluid_onnx.passes.prune import prune
 from fluid_onnx.running import backends
 from fluid_onnx.running.backends import Arrays
@@ -23,22 +22,6 @@ from fluid_onnx.write.writer import write_with_external_data
 TIMEOUT = 300  # seconds for one run: rounding may keep a loop from ending
 
 Run = Callable[[Arrays], list[np.ndarray]]
-
-
-class Twin:
-    """A copy of a model, and its counterpart of each value that the model computes."""
-
-    def __init__(self, model: Model) -> None:
-        self.model = copy_of(model)
-        self.values = dict(zip(computed_values(model.graph), computed_values(self.model.graph), strict=True))
-
-
-def computed_values(graph: Graph) -> Iterator[Value]:
-    yield from graph.inputs
-    for node in graph.nodes:
-        yield from node.outputs
-        for subgraph in node.subgraphs():
-            yield from computed_values(subgraph)
 
 
 class Bench:

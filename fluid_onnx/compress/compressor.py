@@ -12,16 +12,20 @@ from fluid.read.configs.model_config import ModelConfig
 from fluid_onnx.compress import nibbles
 from fluid_onnx.compress.gains import Compression
 from fluid_onnx.compress.layer_weights import LayerWeight, find_weights
-from fluid_onnx.compress.plans import Form, Scheme, bytes_in, ladders_without_data
+from fluid_onnx.compress.plans import Scheme, WeightForm, bytes_in, ladders_without_data
 from fluid_onnx.errors import CompressionError, UsageError
 from fluid_onnx.graph.control import ControlBuilder
-from fluid_onnx.graph.copying import copy_of
+from fluid_onnx.graph.copying import Twin, copy_of
+from fluid_onnx.graph.element_types import FLOAT32
 from fluid_onnx.graph.values import Model
+from fluid_onnx.passes.pipeline import run_passes
 from fluid_onnx.targets.narrow_forms import NarrowForms
 from fluid_onnx.write.serialise import serialise
 from fluid_onnx.write.writer import file_size
 
-MOST_KEPT = 0.8  # of the bytes of a model's constants. Keeping more gains too little
+# Keeping more than this gains too little.
+MOST_OF_WEIGHTS = 0.8
+MOST_OF_FILE = 0.9
 # Without data, only a model this small is run unasked. Running takes several times its size in memory.
 MOST_RUN_UNASKED = 16 * 2**20
 
@@ -55,8 +59,10 @@ def choose_scheme(model: Model, builder: ControlBuilder, request: Request) -> tu
         scheme, report = study(model, builder, request, ladders, report)
     if request.precision != "fp16" or request.asks_for_a_trial:
         _refuse_small_gain(scheme, request, report)
+    if request.calibration and not request.keep_float:
+        _refuse_large_file(model, builder, scheme, request, report)
     counts = Counter(scheme.forms.values())
-    return scheme, replace(report, layers={form.value: counts[form] for form in Form if counts[form]})
+    return scheme, replace(report, layers={form.value: counts[form] for form in WeightForm if counts[form]})
 
 
 def _has_custom_nodes(model: Model) -> bool:
@@ -89,13 +95,31 @@ def _refuse_small_gain(scheme: Scheme, request: Request, report: Compression) ->
     forms = {stored: form for stored, form in scheme.forms.items() if stored not in scheme.spared}
     before = sum(4 * (stored.size or 0) if request.precision == "fp16" else stored.nbytes for stored in forms)
     kept = sum(bytes_in(form, stored) for stored, form in forms.items()) / before
-    if kept <= MOST_KEPT:
+    if kept <= MOST_OF_WEIGHTS:
         return
-    lines = [f"{request.program.path}: --{request.precision} gains too little, so nothing was written."]
-    if report.errors:
+    lines = [_too_little(request)]
+    if report.errors != report.errors_at_first:
         lines.append(f"To stay within the bounds, the weights have to keep {kept:.0%} of their size.")
         lines += ["With every layer compressed:", *(f"  {error}" for error in report.errors_at_first)]
         lines.append("If you can accept more, give --max_error.")
     else:
         lines.append(f"The weights would keep {kept:.0%} of their size, as their numbers do not fit in fewer bits.")
     raise CompressionError("\n".join(lines))
+
+
+def _refuse_large_file(
+    model: Model, builder: ControlBuilder, scheme: Scheme, request: Request, report: Compression
+) -> None:
+    """A model that is stored in 16 bits has only the arithmetic to gain from float16."""
+    if request.precision == "fp16" and any(stored.dtype != FLOAT32 for stored in scheme.forms):
+        return
+    twin = Twin(model)
+    run_passes(twin.model, builder, scheme.for_copy(twin.values).passes())
+    kept = file_size(serialise(twin.model)) / report.float_size
+    if kept > MOST_OF_FILE:
+        cause = f"The file would keep {kept:.0%} of its size, as little of it is the weights of layers."
+        raise CompressionError(f"{_too_little(request)}\n{cause}")
+
+
+def _too_little(request: Request) -> str:
+    return f"{request.program.path}: --{request.precision} gains too little, so nothing was written."

@@ -13,7 +13,7 @@ import numpy as np
 from fluid.read.configs.model_config import ModelConfig
 from fluid_onnx.compress import measures
 from fluid_onnx.compress.layer_weights import find_weights, is_around_network
-from fluid_onnx.compress.measures import Measure
+from fluid_onnx.compress.measures import Yardstick
 from fluid_onnx.graph.builder import RANDOM
 from fluid_onnx.graph.element_types import FLOAT32, is_float, is_integer
 from fluid_onnx.graph.simplify import RESHAPES
@@ -31,7 +31,7 @@ _LEAST_BOX_SHARE = 0.5  # of the highest score. The threshold drops to this wher
 class Criterion(NamedTuple):
     name: str
     value: Value
-    measure: Measure
+    measure: Yardstick
     bound: float
 
 
@@ -75,7 +75,7 @@ class Watchlist:
         bound = max(SCORES_BOUND, _SCORES_PER_ANSWERS * (max_error or 0))
         return [*of_outputs, *(Criterion(SCORES, value, measures.NUMBERS, bound) for value in self.scores)]
 
-    def _measure(self, value: Value, config: ModelConfig) -> Measure:
+    def _measure(self, value: Value, config: ModelConfig) -> Yardstick:
         if not is_float(value.dtype):
             return measures.VALUES
         maker, rank = _shares_maker(value), len(value.shape or ())
@@ -126,8 +126,9 @@ def _following(graph: Graph, op_types: frozenset[str]) -> set[Value]:
     """The values that depend on a node of these types which works on floats."""
 
     def is_one(node: Node) -> bool:
-        is_exact = node.op_type not in RANDOM and node.inputs and is_integer(node.input(0).dtype)
-        return node.op_type in op_types and not is_exact and not is_around_network(node)
+        if node.op_type not in op_types or is_around_network(node):
+            return False
+        return node.op_type in RANDOM or not is_integer(node.input(0).dtype)
 
     found: set[Value] = set()
     for node in graph.nodes:

@@ -9,11 +9,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-from fluid_onnx.compress.bench import Bench, Run, Twin
+from fluid_onnx.compress.bench import Bench, Run
 from fluid_onnx.compress.criteria import Criterion, Watchlist
 from fluid_onnx.compress.measures import Tally
 from fluid_onnx.compress.plans import Scheme
 from fluid_onnx.errors import FluidOnnxError
+from fluid_onnx.graph.copying import Twin
 from fluid_onnx.graph.values import Value
 from fluid_onnx.passes.pipeline import run_passes
 from fluid_onnx.running.backends import Arrays

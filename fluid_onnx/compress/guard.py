@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fluid_onnx.compress.criteria import Criterion
 from fluid_onnx.compress.examiner import Examiner, Mark, Question
-from fluid_onnx.compress.plans import Form, Ladders, Scheme, bytes_in
+from fluid_onnx.compress.plans import Ladders, Scheme, WeightForm, bytes_in
 from fluid_onnx.graph.values import Value
 from fluid_onnx.support.progress import Progress
 
@@ -20,7 +20,7 @@ _LEAST_COST = 0.01  # of a step, as a share of the model's size or work
 
 class _Step(NamedTuple):
     weight: Value
-    to: Form
+    to: WeightForm
 
 
 @dataclass
@@ -32,14 +32,14 @@ class Guard:
     blank: Scheme  # with every weight as it is
     ladders: Ladders
     shares_of_work: Mapping[Value, float]  # of the weights that can compute in integers
-    settle: Callable[[Ladders], dict[Value, Form]]  # the first form of each ladder that is worth having
+    settle: Callable[[Ladders], dict[Value, WeightForm]]  # the first form of each ladder that is worth having
 
     def spare_the_worst(self, count: int) -> list[Value]:
         """Those that do the most harm when they alone are compressed stay as they are."""
-        forms = {weight: form for weight, form in self.settle(self.ladders).items() if form is not Form.FLOATS}
+        forms = {weight: form for weight, form in self.settle(self.ladders).items() if form is not WeightForm.FLOATS}
         harms = self._harms([*forms.items()])
         worst = [weight for weight, _ in sorted(harms, key=lambda pair: -harms[pair])[:count]]
-        self.ladders |= {weight: [Form.FLOATS] for weight in worst}
+        self.ladders |= {weight: [WeightForm.FLOATS] for weight in worst}
         return worst
 
     def search(self) -> tuple[Scheme, list[Mark], list[Mark]]:
@@ -77,7 +77,7 @@ class Guard:
                 (weight, form)
                 for weight, ladder in self.ladders.items()
                 for form in ladder[:-1]
-                if form is not Form.HALVES or is_rounded_to_half  # Beside 8 bits, the harm of 16 does not count.
+                if form is not WeightForm.HALVES or is_rounded_to_half  # Beside 8 bits, the harm of 16 does not count.
             ]
         )
         total = sum(bytes_in(form, weight) for weight, form in first.items())
@@ -86,13 +86,13 @@ class Guard:
             later = 0.0  # A step is worth as much as any that it opens the way to.
             for form, wider in reversed(list(pairwise(ladder))):
                 growth = (bytes_in(wider, weight) - bytes_in(form, weight)) / total
-                slowing = self.shares_of_work[weight] if form is Form.INTEGERS else 0
+                slowing = self.shares_of_work[weight] if form is WeightForm.INTEGERS else 0
                 undone = harms.get((weight, form), 0) - harms.get((weight, wider), 0)
                 later = worths[_Step(weight, wider)] = max(later, undone / (growth + slowing + _LEAST_COST))
         in_order = [_Step(weight, form) for weight, ladder in self.ladders.items() for form in ladder[1:]]
         return sorted(in_order, key=lambda step: -worths[step])
 
-    def _harms(self, choices: Sequence[tuple[Value, Form]]) -> dict[tuple[Value, Form], float]:
+    def _harms(self, choices: Sequence[tuple[Value, WeightForm]]) -> dict[tuple[Value, WeightForm], float]:
         harms = {}
         with Progress("Ranking layers", len(choices)) as progress:
             for weight, form in choices:

@@ -28,7 +28,7 @@ class Tally(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Measure:
+class Yardstick:
     wording: str  # follows the error, as in "2% of characters differ"
     tally: Callable[[np.ndarray, np.ndarray], Tally]  # given the compressed model's result, and float32's
     is_of_answers: bool = True  # or else of numbers, whose tallies are sums of squares
@@ -97,13 +97,13 @@ def _boxes_of_text(got: np.ndarray, want: np.ndarray) -> Tally:
     return Tally(sum(page.wrong for page in pages), sum(page.total for page in pages))
 
 
-def of_boxes(threshold: float) -> Measure:
-    return Measure("of boxes are missing or new", partial(_boxes, threshold=threshold))
+def of_boxes(threshold: float) -> Yardstick:
+    return Yardstick("of boxes are missing or new", partial(_boxes, threshold=threshold))
 
 
-NUMBERS = Measure("relative error", _numbers, is_of_answers=False)
-VALUES = Measure("of values differ", _values)
-TOP_CLASSES = Measure("of top-1 classes differ", partial(_classes, axis=-1))
-PIXEL_CLASSES = Measure("of pixels change their class", partial(_classes, axis=1))
-CHARACTERS = Measure("of decoded characters differ", _characters)
-BOXES_OF_TEXT = Measure("of text boxes are missing or new", _boxes_of_text)
+NUMBERS = Yardstick("relative error", _numbers, is_of_answers=False)
+VALUES = Yardstick("of values differ", _values)
+TOP_CLASSES = Yardstick("of top-1 classes differ", partial(_classes, axis=-1))
+PIXEL_CLASSES = Yardstick("of pixels change their class", partial(_classes, axis=1))
+CHARACTERS = Yardstick("of decoded characters differ", _characters)
+BOXES_OF_TEXT = Yardstick("of text boxes are missing or new", _boxes_of_text)

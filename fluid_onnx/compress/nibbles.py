@@ -14,13 +14,12 @@ import numpy as np
 from fluid_onnx.compress.layer_weights import LayerWeight
 from fluid_onnx.compress.splicing import emit, keep, named, respell, take_over, widened
 from fluid_onnx.graph.control import ControlBuilder
-from fluid_onnx.graph.element_types import FLOAT32, INT64, UINT8
+from fluid_onnx.graph.element_types import FLOAT32, INT64, UINT8, DType
 from fluid_onnx.graph.values import Graph, Node, Value
 from fluid_onnx.passes.prune import prune
 
 BLOCK = 32
 MIDDLE = 8  # the level that stands for 0
-_ROWS_AT_ONCE = 8 * BLOCK
 # Levels to try for a block's extreme. Past -8 it is clipped, and the others get finer steps.
 _EXTREME_LEVELS = (-8.0, -7.2, -8.8)
 _INT8_ARITHMETIC = 4  # of `accuracy_level`: the input is rounded to 8 bits, also by blocks. Only this is fast
@@ -108,18 +107,19 @@ def _pack(weight: LayerWeight) -> _Packed:
     length, rows = int(stored.dims[axis]), int(stored.dims[1 - axis])
     blocks = -(-length // BLOCK)
 
-    def deferred(compute: Callable[[np.ndarray], np.ndarray], like: np.ndarray, part: str) -> Value:
+    def deferred(compute: Callable[[np.ndarray], np.ndarray], dtype: DType, shape: tuple[int, ...]) -> Value:
         def of_transposed() -> np.ndarray:
-            return np.concatenate([compute(piece.T) for piece in stored.blocks(_ROWS_AT_ONCE)], axis=1)
+            result = np.empty(shape, dtype)
+            for block, piece in enumerate(stored.blocks(BLOCK)):
+                result[:, block : block + 1] = compute(piece.T)
+            return result
 
         if axis == 1:
-            return named(stored.builder.computed(compute, [stored], like.dtype, like.shape, by_rows=True), stored, part)
-        return named(stored.builder.computed(of_transposed, [], like.dtype, like.shape), stored, part)
+            return stored.builder.computed(compute, [stored], dtype, shape, by_rows=True)
+        return stored.builder.computed(of_transposed, [], dtype, shape)
 
-    pairs = deferred(_pairs, np.broadcast_to(np.uint8(0), (rows, blocks, BLOCK // 2)), "levels")
-    scales = deferred(
-        lambda matrix: _best_scales(_in_blocks(matrix)), np.broadcast_to(np.float32(0), (rows, blocks)), "scales"
-    )
+    pairs = named(deferred(_pairs, UINT8, (rows, blocks, BLOCK // 2)), stored, "levels")
+    scales = named(deferred(_scales, FLOAT32, (rows, blocks)), stored, "scales")
     return _Packed(pairs, scales, length)
 
 
@@ -144,6 +144,10 @@ def _best_scales(blocks: np.ndarray) -> np.ndarray:
         best = np.where(fitted * overlap >= most_explained, fitted, best)
         most_explained = np.maximum(fitted * overlap, most_explained)
     return best
+
+
+def _scales(matrix: np.ndarray) -> np.ndarray:
+    return _best_scales(_in_blocks(matrix))
 
 
 def _pairs(matrix: np.ndarray) -> np.ndarray:

@@ -7,8 +7,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from fluid_onnx.compress.bench import Bench, Twin
+from fluid_onnx.compress.bench import Bench
 from fluid_onnx.graph.control import ControlBuilder
+from fluid_onnx.graph.copying import Twin
 from fluid_onnx.graph.element_types import FLOAT32, INT64
 from fluid_onnx.graph.values import Graph, Node, Value
 from fluid_onnx.running.backends import Arrays

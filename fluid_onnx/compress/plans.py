@@ -28,7 +28,7 @@ MOST_COARSENESS = 0.03  # for 8 bits. Weights with a normal distribution have un
 _WORTH_A_CAST = 128  # elements
 
 
-class Form(Enum):
+class WeightForm(Enum):
     """Its value is what the summary calls it."""
 
     NIBBLES = "with 4-bit weights"
@@ -39,12 +39,18 @@ class Form(Enum):
     FLOATS = "unchanged"
 
 
-_BITS = {Form.NIBBLES: 5, Form.INTEGERS: 8, Form.BYTES: 8, Form.HALF_ARITHMETIC: 16, Form.HALVES: 16}  # with scales
+_BITS = {
+    WeightForm.NIBBLES: 5,
+    WeightForm.INTEGERS: 8,
+    WeightForm.BYTES: 8,
+    WeightForm.HALF_ARITHMETIC: 16,
+    WeightForm.HALVES: 16,
+}  # with scales
 
-Ladders = dict[Value, list[Form]]  # by a weight's constant. Each ends with FLOATS
+Ladders = dict[Value, list[WeightForm]]  # by a weight's constant. Each ends with FLOATS
 
 
-def bytes_in(form: Form, stored: Value) -> int:
+def bytes_in(form: WeightForm, stored: Value) -> int:
     return min((stored.size or 0) * _BITS[form] // 8, stored.nbytes) if form in _BITS else stored.nbytes
 
 
@@ -52,24 +58,24 @@ def ladders_without_data(weights: Collection[LayerWeight], precision: str, forms
     if precision == "fp16":
         stem = half.stem_of(weights)
         return {
-            weight.stored: [Form.HALF_ARITHMETIC, Form.HALVES, Form.FLOATS]
+            weight.stored: [WeightForm.HALF_ARITHMETIC, WeightForm.HALVES, WeightForm.FLOATS]
             if weight not in stem and half.fits_half(weight.stored)
-            else [Form.FLOATS]
+            else [WeightForm.FLOATS]
             for weight in weights
         }
     delicate = _smallest(weights) | (_heads(weights) if precision == "int4" else set())
     return {weight.stored: _ladder(weight, precision, forms, is_delicate=weight in delicate) for weight in weights}
 
 
-def _ladder(weight: LayerWeight, precision: str, forms: NarrowForms, *, is_delicate: bool) -> list[Form]:
+def _ladder(weight: LayerWeight, precision: str, forms: NarrowForms, *, is_delicate: bool) -> list[WeightForm]:
     """A delicate weight starts one step back."""
     takes_bytes = forms.widens_int8 and narrow_storage.scales_of(weight).coarseness <= MOST_COARSENESS
     takes_nibbles = precision == "int4" and takes_bytes and nibbles.summed_axis(weight) is not None
     possible = {
-        Form.NIBBLES: takes_nibbles and not is_delicate,
-        Form.BYTES: takes_bytes and (takes_nibbles or not is_delicate),
-        Form.HALVES: weight.size > _WORTH_A_CAST and half.fits_half(weight.stored),
-        Form.FLOATS: True,
+        WeightForm.NIBBLES: takes_nibbles and not is_delicate,
+        WeightForm.BYTES: takes_bytes and (takes_nibbles or not is_delicate),
+        WeightForm.HALVES: weight.size > _WORTH_A_CAST and half.fits_half(weight.stored),
+        WeightForm.FLOATS: True,
     }
     return [form for form, is_possible in possible.items() if is_possible]
 
@@ -94,7 +100,7 @@ class Scheme:
 
     precision: str
     abilities: NarrowForms
-    forms: Mapping[Value, Form]  # by a weight's constant. One that is missing stays as it is
+    forms: Mapping[Value, WeightForm]  # by a weight's constant. One that is missing stays as it is
     seen: Mapping[Value, Observation] = field(default_factory=dict)
     spared: Collection[Value] = ()  # by --keep_float
 
@@ -104,26 +110,26 @@ class Scheme:
     def passes(self) -> list[Pass]:
         return [Pass(name, getattr(self, f"_{name}")) for name in PASS_NAMES[self.precision]]
 
-    def _taking(self, form: Form, graph: Graph) -> list[LayerWeight]:
+    def _taking(self, form: WeightForm, graph: Graph) -> list[LayerWeight]:
         return [weight for stored, weight in find_weights(graph).items() if self.forms.get(stored) is form]
 
     def _compute_in_integers(self, graph: Graph, builder: ControlBuilder) -> None:
-        if layers := [weight.layers[0] for weight in self._taking(Form.INTEGERS, graph)]:
+        if layers := [weight.layers[0] for weight in self._taking(WeightForm.INTEGERS, graph)]:
             from fluid_onnx.compress.integer_layers import compute_in_integers  # --fp16 alone imports no runtime
 
             assert self.abilities.integer_kernels
             compute_in_integers(graph, builder, layers, self.seen, self.abilities.integer_kernels)
 
     def _store_in_4_bits(self, graph: Graph, builder: ControlBuilder) -> None:
-        nibbles.store_in_4_bits(graph, builder, self._taking(Form.NIBBLES, graph))
+        nibbles.store_in_4_bits(graph, builder, self._taking(WeightForm.NIBBLES, graph))
 
     def _store_in_8_bits(self, graph: Graph, builder: ControlBuilder) -> None:
-        weights = self._taking(Form.BYTES, graph)
+        weights = self._taking(WeightForm.BYTES, graph)
         narrow_storage.store_in_8_bits(graph, builder, weights, gathers_levels=self.abilities.gathers_int8)
 
     def _store_in_16_bits(self, graph: Graph, builder: ControlBuilder) -> None:
-        narrow_storage.store_in_16_bits(graph, builder, self._taking(Form.HALVES, graph))
+        narrow_storage.store_in_16_bits(graph, builder, self._taking(WeightForm.HALVES, graph))
 
     def _to_half_precision(self, graph: Graph, builder: ControlBuilder) -> None:
         extremes = {value: seen.extremes for value, seen in self.seen.items()}
-        half.to_half_precision(graph, builder, self._taking(Form.HALF_ARITHMETIC, graph), extremes)
+        half.to_half_precision(graph, builder, self._taking(WeightForm.HALF_ARITHMETIC, graph), extremes)

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING
 import numpy as np
 
 from fluid.installing import require
-from fluid_onnx.compress.bench import TIMEOUT, Bench, computed_values
+from fluid_onnx.compress.bench import TIMEOUT, Bench
 from fluid_onnx.compress.calibration import calibration_samples, random_samples
 from fluid_onnx.compress.criteria import SCORES, Watchlist
 from fluid_onnx.compress.examiner import Examiner, Mark
@@ -20,10 +20,10 @@ from fluid_onnx.compress.guard import Guard
 from fluid_onnx.compress.integer_region import Profit, Wiring, can_take_integers
 from fluid_onnx.compress.layer_weights import find_weights
 from fluid_onnx.compress.observing import Observation, observe
-from fluid_onnx.compress.plans import Form, Ladders, Scheme
+from fluid_onnx.compress.plans import Ladders, Scheme, WeightForm
 from fluid_onnx.errors import OutputError, UnsupportedError, UsageError
 from fluid_onnx.graph.control import ControlBuilder
-from fluid_onnx.graph.copying import copy_of
+from fluid_onnx.graph.copying import computed_values, copy_of
 from fluid_onnx.graph.element_types import FLOAT32
 from fluid_onnx.graph.values import Model, Value
 from fluid_onnx.running import backends
@@ -153,10 +153,10 @@ class _IntegerChoice:
         self.shares_of_work = {stored: work[layer] / sum(work.values()) for stored, layer in self._layers.items()}
 
     def added_to(self, ladders: Ladders) -> Ladders:
-        return ladders | {stored: [Form.INTEGERS, *ladders[stored]] for stored in self._layers}
+        return ladders | {stored: [WeightForm.INTEGERS, *ladders[stored]] for stored in self._layers}
 
-    def settle(self, ladders: Ladders) -> dict[Value, Form]:
-        offered = [layer for stored, layer in self._layers.items() if ladders[stored][0] is Form.INTEGERS]
+    def settle(self, ladders: Ladders) -> dict[Value, WeightForm]:
+        offered = [layer for stored, layer in self._layers.items() if ladders[stored][0] is WeightForm.INTEGERS]
         must_pay = self._kernels and self._kernels.round_their_results
         idle = set(offered) - self._profit.best_of(offered) if must_pay else set()
         return {stored: ladder[1 if self._layers.get(stored) in idle else 0] for stored, ladder in ladders.items()}

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import copy
+from collections.abc import Iterator
 from dataclasses import replace
 
 from fluid_onnx.graph.values import Graph, Model, Node, Size, Value
@@ -17,6 +18,22 @@ def copy_of(model: Model) -> Model:
         output_names=list(model.output_names),
         metadata=dict(model.metadata),
     )
+
+
+class Twin:
+    """A copy of a model, and its counterpart of each value that the model computes."""
+
+    def __init__(self, model: Model) -> None:
+        self.model = copy_of(model)
+        self.values = dict(zip(computed_values(model.graph), computed_values(self.model.graph), strict=True))
+
+
+def computed_values(graph: Graph) -> Iterator[Value]:
+    yield from graph.inputs
+    for node in graph.nodes:
+        yield from node.outputs
+        for subgraph in node.subgraphs():
+            yield from computed_values(subgraph)
 
 
 class _Copier:

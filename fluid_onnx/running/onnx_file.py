@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 
 from fluid_onnx.errors import ValidationError
 from fluid_onnx.graph.element_types import BOOL, INT32, INT64
-from fluid_onnx.support.constants import PRECISION_KEY, RENAMED_KEY
+from fluid_onnx.support.constants import PRECISION_KEY, PRECISIONS, RENAMED_KEY
 from fluid_onnx.write.files import real_path
 
 FEWEST_WEIGHTS = 5  # A smaller constant is a setting, such as a threshold, a zero point or the scales of a resize.
@@ -47,7 +47,7 @@ class OnnxFile:
         self.outputs = [value.name for value in graph.output]
         self.metadata = {entry.key: entry.value for entry in self.model.metadata_props}
         stated = self.metadata.get(PRECISION_KEY)
-        self.precision = stated if stated in ("fp16", "int8") else None
+        self.precision = stated if stated in PRECISIONS else None
         entries = (entry for tensor in graph.initializer for entry in tensor.external_data)
         self.data_files = {self._folder / entry.value for entry in entries if entry.key == "location"}
 

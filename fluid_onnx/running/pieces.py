@@ -71,12 +71,15 @@ class Piece:
             for attribute in attributes:
                 if attribute.name == "to" and attribute.i == _HALF:
                     attribute.i = _FLOAT
+                elif attribute.name == "accuracy_level":  # of a product with 4-bit weights
+                    attribute.i = 0
         if self.file.precision == "int8":
             _bypass_quantisers(self.model.graph)
 
 
 def _bypass_quantisers(graph: onnx.GraphProto) -> None:
-    unrounded = {node.output[0]: node.input[0] for node in graph.node if node.op_type == "QuantizeLinear"}
-    for node in graph.node:
+    nodes = [node for inner in graphs_within(graph) for node in inner.node]
+    unrounded = {node.output[0]: node.input[0] for node in nodes if node.op_type == "QuantizeLinear"}
+    for node in nodes:
         if node.op_type == "DequantizeLinear" and node.input[0] in unrounded:
             node.CopyFrom(helper.make_node("Identity", [unrounded[node.input[0]]], node.output))

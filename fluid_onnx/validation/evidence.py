@@ -14,7 +14,7 @@ from fluid_onnx.validation.checkpoints import Checkpoint
 
 NOTHING_DETECTED = "without detections"
 # A share this near to 0 or 1 has lost what came before it, by the export's precision.
-_UNSEEN_SHARE = {None: 1e-4, "fp16": 1e-2, "int8": 1e-1}
+_UNSEEN_SHARE = {None: 1e-4, "fp16": 1e-2, "int8": 1e-1, "int4": 1e-1}
 
 
 def idle_outputs(ports: Ports, runs: Sequence[Mapping[str, np.ndarray]], margin: float = 0) -> dict[str, str]:

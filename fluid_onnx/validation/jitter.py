@@ -10,13 +10,13 @@ from collections.abc import Iterator, Mapping, Sequence
 import numpy as np
 from onnx import numpy_helper
 
-from fluid_onnx.graph.element_types import FLOAT16, INT8, UINT8, is_float
+from fluid_onnx.graph.element_types import FLOAT16, is_float
 from fluid_onnx.running.backend_process import Runtime
 from fluid_onnx.running.backends import Arrays
 from fluid_onnx.running.error_measures import magnitude
 from fluid_onnx.running.onnx_file import FEWEST_WEIGHTS, graphs_within
 from fluid_onnx.running.pieces import Piece
-from fluid_onnx.validation.rounding import OF_PRECISION
+from fluid_onnx.validation.rounding import OF_PRECISION, WEIGHT_PRECISIONS
 
 _LEVELS = 255
 _SMALLEST_HALF = float(np.finfo(FLOAT16).smallest_subnormal)
@@ -47,10 +47,11 @@ def _with_moved_weights(piece: Piece, amount: float, random: np.random.Generator
         array = file.load(weight)
         if array.size < FEWEST_WEIGHTS or "zero_point" in weight.name:
             continue
-        if file.precision == "fp16" and file.declared_types.get(weight.name, array.dtype) == FLOAT16:
+        precision = WEIGHT_PRECISIONS[file.precision].get(file.declared_types.get(weight.name, array.dtype))
+        if precision == "fp16":
             step = np.maximum(OF_PRECISION["fp16"] * np.abs(array), _SMALLEST_HALF)
             moved = array + np.where(np.isfinite(array) & (array != 0), step * _signs(array, random), 0)
-        elif file.precision == "int8" and array.dtype in (INT8, UINT8) and np.ptp(array.astype(np.int32)):
+        elif precision and np.ptp(array.astype(np.int32)):
             limits = np.iinfo(array.dtype)
             moved = (array + random.choice([-1, 0, 0, 0, 0, 1], array.shape)).clip(limits.min, limits.max)
         else:

@@ -23,8 +23,14 @@ OF_TYPE = {
     FLOAT16: 2.0**-11 * 4,
 }
 # Likewise for an export's reduced weights. An int8 layer may round its input too, on a scale that one outlier sets.
-OF_PRECISION = {"fp16": 2.0**-11 * 2, "int8": 2.0**-8 * 16}
-_REDUCED_TYPES: dict[str, set[np.dtype]] = {"fp16": {FLOAT16}, "int8": {INT8, UINT8}}
+OF_PRECISION = {"fp16": 2.0**-11 * 2, "int8": 2.0**-8 * 16, "int4": 2.0**-4 * 3}
+# By the export's precision: that of a weight of each type, the coarsest first. Some layers may have stepped back.
+WEIGHT_PRECISIONS: dict[str | None, dict[np.dtype, str]] = {
+    None: {},
+    "fp16": {FLOAT16: "fp16"},
+    "int8": {INT8: "int8", UINT8: "int8", FLOAT16: "fp16"},
+    "int4": {UINT8: "int4", INT8: "int8", FLOAT16: "fp16"},
+}
 _OPERATORS_IN_A_LAYER = 4  # such as a product, a bias, a norm and a scale
 _OPERATORS_IN_A_RECURRENCE = 64  # a dozen a step, for the few steps that it takes the gates to forget
 _SUM_MARGIN = 4  # over the error that one order of adding is measured to have
@@ -58,11 +64,11 @@ def rounding_of(checkpoint: Checkpoint, want: np.ndarray) -> Rounding:
 
 
 def reduced_precision(checkpoint: Checkpoint) -> str | None:
-    """The export's precision, if this checkpoint's weights have it."""
+    """That of this checkpoint's coarsest weight, if compression has rounded any."""
     file = checkpoint.ports.file
     read = {name for node in checkpoint.all_nodes() for name in node.input}.union(checkpoint.weights)
     dtypes = {file.declared_types.get(name) for name in read & file.weight_sizes.keys()}
-    return file.precision if dtypes & _REDUCED_TYPES.get(file.precision or "", set()) else None
+    return next((precision for dtype, precision in WEIGHT_PRECISIONS[file.precision].items() if dtype in dtypes), None)
 
 
 def long_sum_error(checkpoint: Checkpoint, values: Mapping[Tap, np.ndarray]) -> float:

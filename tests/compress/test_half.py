@@ -6,8 +6,8 @@ import pytest
 from onnx.reference import ReferenceEvaluator
 
 from fluid_onnx import convert
-from fluid_onnx.compress.int8.quantisable import walk
 from fluid_onnx.running import backends
+from tests.compress.models import samples_like, walk
 from tests.harness import build, floats, given, recorded, weight
 
 WIDTH = 40  # a square weight of this width counts as a layer's
@@ -114,3 +114,24 @@ def test_the_stem_of_a_network_stays_float32(paddle, tmp_path):
 def test_a_product_of_a_recurrent_layer_loads(tmp_path):
     """A half Transpose of the batch axis before the product would crash onnxruntime."""
     assert "GRU" in half_nodes(in_half(recorded("2.6.2", "diagnosed", "sequence", tmp_path / "model"), tmp_path))
+
+
+@pytest.fixture(scope="module")
+def overflowing(paddle, tmp_path_factory):
+    """No operator gives it away: only the data make the second layer's results pass 65,504."""
+
+    def network(x):
+        return layer(paddle.abs(layer(paddle.abs(layer(x, 100)), 100)), 1e-3)
+
+    return build(network, tmp_path_factory.mktemp("overflowing") / "model", x=floats((2, 3), WIDTH))
+
+
+@pytest.mark.parametrize("count", [1, 4], ids=["by the guard alone", "by the ranges"])
+def test_with_data_what_would_overflow_stays_float32(count, overflowing, tmp_path):
+    calibration = samples_like(overflowing, tmp_path, count)
+    result = convert(overflowing.path, tmp_path / "half.onnx", fp16=True, calibration=calibration, debug=True)
+    model, feed, (want,) = onnx.load(result.path), overflowing.feeds[0], overflowing.expected[0]
+    np.testing.assert_allclose(ReferenceEvaluator(model).run(None, feed)[0], want, atol=0.01 * np.abs(want).max())
+    assert weight_types(model) == ["float16"] * 3
+    assert half_nodes(model).count("MatMul") == 1
+    assert (result.compression.errors_at_first[0].error > 1) == (count == 1)  # A CPU alone would hide that.

@@ -262,13 +262,13 @@ def test_damaged_metadata_is_explained(tmp_path, key):
 )
 def test_pictures_calibrate(tmp_path, data, ends):
     result = fluid_onnx.convert(DIGITS, tmp_path / "m.onnx", int8=True, calibration=data, scale=1 / 255, **ends)
-    assert "(2 calibration inputs)" in result.summary()
+    assert "on 1 sample not used to calibrate" in result.summary()
     assert validated(DIGITS, result.path, data=data).passed  # with the steps that the file remembers
 
 
-def test_dynamic_int8_is_measured_on_made_up_pictures(reader):
+def test_int8_without_data_is_measured_on_made_up_pictures(reader):
     result = fluid_onnx.convert(reader.model, reader.onnx, int8=True, **BOTH)
-    assert "(2 random inputs)" in result.summary()
+    assert "on 2 made-up inputs" in result.summary()
     assert run(result.path, rgb=RGB[np.newaxis])[1].shape == (1,)
 
 

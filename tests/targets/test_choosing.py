@@ -97,7 +97,8 @@ def test_inspect_says_what_stands_in_the_way(with_float64, capsys):
     ("options", "cause"),
     [
         ({"target": "ncnn"}, "Choose one of onnxruntime, openvino"),
-        ({"target": "tensorrt", "int8": True}, "only symmetric"),
+        ({"target": "tensorrt", "int8": True}, "Add --calibration"),
+        ({"target": "openvino", "int4": True}, "other results"),
         ({"target": "opencv", "opset_version": 24}, "from 11 to 23"),
     ],
 )

@@ -2,12 +2,14 @@
 
 from collections import Counter
 
+import numpy as np
 import onnx
 import onnxruntime
 import pytest
 
 import fluid_onnx
-from tests.harness import recorded
+from tests.compress.models import normal, trained
+from tests.harness import build, ints, parameter, recorded
 
 INTEGER_KERNELS = ("QLinearConv", "QLinearMatMul", "QGemm", "MatMulIntegerToFloat")
 
@@ -53,3 +55,23 @@ def test_no_integer_kernel_can_saturate_on_any_processor(case, tmp_path):
     types = {tensor.name: tensor.data_type for tensor in graph.initializer}
     zero_points = [node.input[5] for node in graph.node if node.op_type in INTEGER_KERNELS]  # the second factor's
     assert {types[name] for name in zero_points} == {onnx.TensorProto.UINT8}
+
+
+@pytest.mark.parametrize(
+    ("target", "precision"), [("openvino", "int8"), ("opencv", "int8"), ("web", "int8"), ("opencv", "int4")]
+)
+def test_each_target_computes_the_narrow_weights_that_it_takes(target, precision, paddle, runtime_of, tmp_path):
+    """Rows of unlike sizes need scales along both axes."""
+    sizes = np.geomspace(0.1, 10, 64, dtype="float32")
+
+    def network(ids):
+        words = paddle.nn.functional.embedding(ids, trained(50, 64))
+        return paddle.tanh(words @ parameter(normal(64, 64) * sizes[:, np.newaxis] * sizes / 50)) @ trained(64, 32)
+
+    example = build(network, tmp_path / "model", ids=ints(2, 5, high=50))
+    result = fluid_onnx.convert(
+        example.path, tmp_path / "small.onnx", target=target, max_error=0.3, **{precision: True}
+    )
+    assert result.compression.layers == {f"with {precision[-1]}-bit weights": 3}
+    (got,), (want,) = runtime_of(target).run(result.path, example.feeds[0]).values(), example.expected[0]
+    assert np.linalg.norm(got - want) / np.linalg.norm(want) < {"int8": 0.02, "int4": 0.2}[precision]

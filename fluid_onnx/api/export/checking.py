@@ -103,7 +103,8 @@ class _Check:
                 f"The ONNX file itself was not run, because {self._runners.no_export_because}."
             )
         else:
-            self._findings.notes.append(f"The export matches the layer on each of {self._matches} inputs.")
+            export = "Before compression, the export" if self._runners.options.precision else "The export"
+            self._findings.notes.append(f"{export} matches the layer on each of {self._matches} inputs.")
         if self._random:
             names = ", ".join(output.name for output in self._random)
             self._findings.notes.append(f"These outputs are random, so their values were not compared: {names}.")

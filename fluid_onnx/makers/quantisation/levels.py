@@ -57,7 +57,8 @@ def quantised(scope: Scope, x: Value, grid: Grid) -> Value:
             return scope.Round(_bounded(scope, x, -scale, scale) * np.nextafter(gain.load(), np.float32(np.inf)))
         if not is_inexact and (scale.load() > 1e-30).all() and (grid.axis is None or scope.opset >= 13):
             step = _step(gain.load().reshape(-1), grid)
-            low = None if lowest < -MOST or x.made_by("Relu", "Sigmoid", "HardSigmoid") else scale * (lowest / highest)
+            needs_floor = lowest >= -MOST and _least_of(x) < scale.load().min() * (lowest / highest)
+            low = scale * (lowest / highest) if needs_floor else None
             x = _bounded(scope, x, low, None if highest == MOST else scale)
             whole = scope.QuantizeLinear(x, *_parameters(scope, step, grid.axis), axis=grid.axis)
             return dequantised(scope, whole, np.ones(1), None)
@@ -65,6 +66,12 @@ def quantised(scope: Scope, x: Value, grid: Grid) -> Value:
         return scope.clip(scope.Round(x * gain), lowest, highest)
     levels = _bounded(scope, x, -scale, scale) * gain
     return scope.Sign(levels) * scope.Floor(scope.Abs(levels) + np.nextafter(x.dtype.type(0.5), x.dtype.type(0)))
+
+
+def _least_of(x: Value) -> float:
+    if x.made_by("Relu", "Sigmoid", "HardSigmoid"):
+        return 0
+    return -0.375 if x.made_by("HardSwish") else -np.inf
 
 
 def _step(gain: np.ndarray, grid: Grid) -> np.ndarray:

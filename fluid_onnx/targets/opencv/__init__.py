@@ -52,7 +52,6 @@ _QUIRKS = ONNXRUNTIME.abilities.quirks - {Quirk.COARSE_FLOAT32_DFT} | {
     Quirk.HAS_ONLY_USUAL_CELLS,
     Quirk.NO_MAX_ROI_POOL,
 }
-_CANNOT_POOL = "it stops on quantised pooling"
 
 OPENCV = Target(
     name="opencv",
@@ -81,5 +80,4 @@ OPENCV = Target(
             Nodes(["MaxPool"], _gives_indices_of_no_image), "gives the indices of max pooling only in two dimensions"
         ),
     ],
-    refused_compression={"--int8": _CANNOT_POOL, "--int8 --calibration": _CANNOT_POOL},
 )

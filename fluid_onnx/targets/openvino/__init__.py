@@ -24,6 +24,7 @@ from fluid_onnx.targets.openvino import (
     empty_constants,
     exact_division,
     fused_layers,
+    narrow_weights,
     operator_faults,
     shared_steps,
 )
@@ -76,7 +77,6 @@ _QUIRKS = ONNXRUNTIME.abilities.quirks - {Quirk.COARSE_FLOAT32_DFT} | {
     Quirk.HAS_ONLY_USUAL_CELLS,
     Quirk.QUANTISES_INEXACTLY,
 }
-_SATURATES = "its integer kernels give other results on processors without VNNI"
 
 OPENVINO = Target(
     name="openvino",
@@ -96,6 +96,7 @@ OPENVINO = Target(
         shared_steps.WORKAROUND,
     ],
     last_workarounds=[
+        narrow_weights.WORKAROUND,
         float_quantisers.FOR_WEIGHTS,
         *fused_layers.WORKAROUNDS,
         operator_faults.LAST_WORKAROUND,
@@ -113,6 +114,6 @@ OPENVINO = Target(
         Limit(Nodes(["Cast"], _rounds_to_bfloat16), "skips the model's rounding to bfloat16"),
         Limit(Nodes(["Conv", "ConvTranspose"], _has_open_kernel), "takes no kernel of dynamic size", True),
     ],
-    refused_compression={"--int8": _SATURATES, "--int8 --calibration": _SATURATES},
+    refused_compression={"--int4": "OpenVINO gives other results for MatMulNBits. Use --int8"},
     advice=_advice,
 )

@@ -8,6 +8,7 @@ from fluid_onnx.graph.builder import Abilities
 from fluid_onnx.graph.kernels import KernelRow
 from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.targets.common_limits import OPSETS
+from fluid_onnx.targets.narrow_forms import IntegerKernels, NarrowForms
 from fluid_onnx.targets.onnxruntime import NEEDED_PASSES, ONNXRUNTIME
 from fluid_onnx.targets.target import Target
 from fluid_onnx.targets.tensorrt import parser_forms, parser_limits
@@ -30,7 +31,7 @@ _ROWS = {
     op_type: [_without_narrow_integers(op_type, row) for row in rows] for op_type, rows in _BASE.kernels.rows.items()
 }
 _QUIRKS = _BASE.quirks - {Quirk.COARSE_FLOAT32_DFT, Quirk.ROUNDS_INTEGER_SUMS} | {Quirk.LOOPS_KEEP_THEIR_SHAPES}
-_NOT_SYMMETRIC = "TensorRT takes only symmetric, static int8. Use --fp16, or a model that Paddle has quantised"
+_KERNELS = IntegerKernels(are_symmetric=True, highest_weight=127, round_their_results=False)
 
 TENSORRT = Target(
     name="tensorrt",
@@ -41,6 +42,10 @@ TENSORRT = Target(
     passes_after=NEEDED_PASSES,
     workarounds=parser_forms.WORKAROUNDS,
     limits=parser_limits.LIMITS,
-    refused_compression={"--int8": _NOT_SYMMETRIC, "--int8 --calibration": _NOT_SYMMETRIC},
+    narrow_forms=NarrowForms(_KERNELS, widens_int8=False),
+    refused_compression={
+        "--int8": "TensorRT takes int8 only for layers that compute in it. Add --calibration, or use --fp16",
+        "--int4": "TensorRT has no MatMulNBits. Use --fp16, or --int8 with --calibration",
+    },
     advice=trtexec_advice,
 )

@@ -73,7 +73,6 @@ def _has_other_types(node: Node, survey: Survey) -> bool:
 
 _QUIRKS = ONNXRUNTIME.abilities.quirks - {Quirk.COARSE_FLOAT32_DFT} | {Quirk.QUANTISES_INEXACTLY}
 _FOR_WEBASSEMBLY = "For WebAssembly, leave --target out"
-_NO_INTEGER_KERNELS = f"WebGPU has no int8 kernels. {_FOR_WEBASSEMBLY}"
 
 WEB = Target(
     name="web",
@@ -96,6 +95,6 @@ WEB = Target(
         NO_ANTIALIASING,
         Limit(Nodes(None, _has_other_types), f"cannot load {{op}} of this type for WebGPU. {_FOR_WEBASSEMBLY}"),
     ],
-    refused_compression={"--int8": _NO_INTEGER_KERNELS, "--int8 --calibration": _NO_INTEGER_KERNELS},
+    refused_compression={"--int4": f"its products are not proved with WebGPU. Use --int8. {_FOR_WEBASSEMBLY}"},
     advice=_advice,
 )
