@@ -99,7 +99,11 @@ def print_rows(subject: Subject, scratch: Path) -> None:
     networks = [loaded(result) for result in results]
     seconds = best_seconds(networks, subject.calibration[:1])
     for title, result, network, own_seconds in zip(flags, results, networks, seconds, strict=True):
-        cells = [f"{result.size / results[0].size:.0%}", f"{1000 * own_seconds:.1f} ms", f"{seconds[0] / own_seconds:.2f}"]
+        cells = [
+            f"{result.size / results[0].size:.0%}",
+            f"{1000 * own_seconds:.1f} ms",
+            f"{seconds[0] / own_seconds:.2f}",
+        ]
         cells += [f"{score:.1%}" for score in subject.scores(network, networks[0])]
         print(f"| {subject.model} | {title} | {' | '.join(cells)} |", flush=True)
 

@@ -194,9 +194,8 @@ def pooling(paddle, tmp_path):
     """As PaddleOCR's orientation classifier: it declares a size, and takes any."""
 
     def classify(x):
-        return paddle.nn.functional.adaptive_avg_pool2d(paddle.nn.functional.conv2d(x, weight(2, 3, 3, 3)), 1).flatten(
-            1
-        )
+        hidden = paddle.tanh(paddle.nn.functional.conv2d(x, weight(128, 3, 3, 3)))
+        return paddle.nn.functional.adaptive_avg_pool2d(hidden, 1).flatten(1) @ weight(128, 2)
 
     return build(classify, tmp_path / "model", x=floats((1, 2), 3, 32, 100)).path
 
