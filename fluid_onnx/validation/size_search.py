@@ -64,8 +64,7 @@ class SizeSearch:
         ordered = [found, other, larger] if batch_size == 1 else [larger, None if larger and other else found, other]
         usual = self._first(replace(each, style=sizes.style) for each in self._usual)
         trials = [each[1] for each in (*ordered, usual) if each]
-        # A calibrated file cuts off what lies far beyond its samples.
-        if may_widen and not self._ports.file.quantised_ranges and self._may_be_idle(trials):
+        if may_widen and self._may_be_idle(trials):
             trials += self._if_accepted(
                 [replace(sizes, batch=max(sizes.batch, 2), wide=True), replace(sizes, wide=True)]
             )
