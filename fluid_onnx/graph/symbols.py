@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
+from typing import Any
 
 from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.values import Dim, Shape
@@ -19,6 +20,7 @@ class Symbols:
         self._count = 0
         self._taken: set[str] = set()
         self._derived: dict[Hashable, str] = {}
+        self._formulas: dict[Dim, tuple[Any, ...]] = {}  # the same, the other way round
         self._factors: dict[str, Factors] = {}
         self._members: dict[str, frozenset[str]] = {}
         self._counted: set[str] = set()
@@ -37,9 +39,18 @@ class Symbols:
         """The symbol for a function of other sizes: the same formula gives the same symbol."""
         if formula not in self._derived:
             self._derived[formula] = self.fresh()
+            self._formulas[self._derived[formula]] = formula
             if self._mentions_counted(formula):
                 self._counted.add(self._derived[formula])
         return self._derived[formula]
+
+    def is_strided_from(self, small: Dim, large: Dim) -> bool:
+        """Whether `small` is what windows leave of `large`, some of them with a stride."""
+        stride = 1
+        while small != large and self._formulas.get(small, ("",))[0] == "shifted":
+            _, small, _, step = self._formulas[small]
+            stride *= step
+        return small == large and stride > 1
 
     def counted(self, known: Dim | None = None) -> str:
         """Mark a symbol, or a new one, as a size that may well be 0, such as a count of detections."""

@@ -8,6 +8,8 @@ from pathlib import Path
 from fluid_onnx.graph.builder import Abilities
 from fluid_onnx.graph.kernels import KernelRow, Kernels
 from fluid_onnx.graph.quirks import Quirk
+from fluid_onnx.targets.onnxruntime.channel_blocks import fill_channel_blocks
+from fluid_onnx.passes import thin_layers, upsampling
 from fluid_onnx.passes.pipeline import Pass, Purpose
 from fluid_onnx.support.constants import FIRST_OPSET, LAST_OPSET
 from fluid_onnx.targets.narrow_forms import CPU_KERNELS, NarrowForms
@@ -43,6 +45,11 @@ NEEDED_PASSES = {
     "unfold_copies": [Pass.of(keep_digits), Pass("keep_half_rounding", keep_half_rounding)],
 }
 
+# OpenVINO's kernels gain from these too.
+LIGHTEN_CONVOLUTIONS = Pass.of_rules(
+    "lighten_convolutions", [*upsampling.RULES, *thin_layers.RULES], Purpose.SPEED_IN_FLOAT32
+)
+
 ONNXRUNTIME = Target(
     name="onnxruntime",
     title="onnxruntime",
@@ -53,7 +60,9 @@ ONNXRUNTIME = Target(
     passes_after={
         **NEEDED_PASSES,
         "merge_equal_constants": [
+            LIGHTEN_CONVOLUTIONS,
             Pass.of_rules("respell_for_cpu", fast_spellings.RULES, Purpose.SPEED_IN_FLOAT32),
+            Pass("fill_channel_blocks", fill_channel_blocks, Purpose.SPEED_IN_FLOAT32),
             Pass.of_rules("keep_integer_kernels_exact", integer_kernels.RULES),
             Pass("chunk_long_lists", chunk_long_lists),
         ],

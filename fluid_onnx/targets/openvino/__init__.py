@@ -18,7 +18,7 @@ from fluid_onnx.targets.common_limits import (
     tensors_of,
 )
 from fluid_onnx.targets.lowering import constant_steps, float_quantisers, loop_forms, packed_lists, recurrence
-from fluid_onnx.targets.onnxruntime import NEEDED_PASSES, ONNXRUNTIME
+from fluid_onnx.targets.onnxruntime import LIGHTEN_CONVOLUTIONS, NEEDED_PASSES, ONNXRUNTIME
 from fluid_onnx.targets.openvino import (
     control_faults,
     empty_constants,
@@ -84,7 +84,7 @@ OPENVINO = Target(
     opsets=OPSETS,
     abilities=replace(ONNXRUNTIME.abilities, quirks=_QUIRKS),
     backend="openvino",
-    passes_after=NEEDED_PASSES,
+    passes_after={**NEEDED_PASSES, "merge_equal_constants": [LIGHTEN_CONVOLUTIONS]},
     workarounds=[
         packed_lists.WORKAROUND,
         *recurrence.WITHOUT_LENGTHS,
