@@ -171,9 +171,7 @@ def transposed_for_repeated(node: Node, rewriter: Rewriter) -> Value | None:
     builder = rewriter.builder
     coarse = builder.concat([_half_as_large(part.value) for part in repeated], 1)
     kernel = [size + STRIDE - 1 for size in layer.kernel]
-    weights = layer.new_weights(
-        lambda array: _spread(array[:, channels]), [len(channels), layer.outputs, *kernel]
-    )
+    weights = layer.new_weights(lambda array: _spread(array[:, channels]), [len(channels), layer.outputs, *kernel])
     bias = None if others else layer.bias
     spread = builder.ConvTranspose(coarse, weights, bias, kernel_shape=kernel, pads=pads, strides=[STRIDE] * 2)
     return reduce(add, [spread, *_convolved(layer, others)])

@@ -28,6 +28,7 @@ from fluid_onnx.variables.needs import MATRICES, Elements, Tensors, require_leng
 
 UPRIGHT_ONLY = "polygon (rotated) boxes are refused"
 BLOCK = 96  # boxes that matrix_nms compares at a time with the better ones of their class
+FIRST_PASS_QUOTAS = 12  # its first pass takes this many times `keep_top_k` candidates
 
 
 @register("nms", limits="a negative threshold is refused")
@@ -181,20 +182,58 @@ def matrix_nms_op(operator: Operator, scope: Scope) -> dict[str, Any]:
     geometry.require_upright(boxes)
     scores, labels = _foreground(operator, scope, scores)
     candidates = _candidates(operator, scope, boxes, scores)
-    places = candidates.in_order()
-    decayed = candidates.scores_at(places) * _decays(operator, candidates, places)
-    passing = seq.where(scope, decayed > operator.attr("post_threshold"))
-    places, decayed = scope.Gather(places, passing), scope.Gather(decayed, passing)
-    counts = count_by_image(scope, candidates.images(places), scope.dim(scores, 0))
-    best, counts = best_of_each_image(scope, decayed, counts, operator.attr("keep_top_k") or -1)
-    places = scope.Gather(places, best)
-    rows = _rows(candidates, places, scope.Gather(labels, candidates.classes(places)), scope.Gather(decayed, best))
+    can_stop_early = operator.attr("keep_top_k") > 0 and candidates.threshold >= 0
+    if can_stop_early and not scope.avoids(Quirk.LOOPS_KEEP_THEIR_SHAPES):
+        places, decayed, counts = _best_of_those_that_matter(operator, candidates)
+    else:
+        places, decayed, counts = _best_after_decay(operator, candidates, candidates.places())
+    rows = _rows(candidates, places, scope.Gather(labels, candidates.classes(places)), decayed)
     has_lod = "RoisNum" not in operator.outputs and not scope.follows(releases.COUNTS_REPLACE_OFFSETS)
     return {
         "Out": with_offsets(scope, rows, counts, is_sequence=has_lod),
         "Index": with_offsets(scope, _index(scope, candidates.box_rows(places)), counts, is_sequence=has_lod),
         "RoisNum": counts,
     }
+
+
+def _best_after_decay(operator: Operator, candidates: Candidates, places: Value) -> list[Value]:
+    """The detections among these candidates: their places, their decayed scores, and how many each image has."""
+    scope = candidates.scope
+    places = candidates.ordered(places)
+    decayed = candidates.scores_at(places) * _decays(operator, candidates, places)
+    passing = seq.where(scope, decayed > operator.attr("post_threshold"))
+    places, decayed = scope.Gather(places, passing), scope.Gather(decayed, passing)
+    counts = count_by_image(scope, candidates.images(places), scope.dim(candidates.scores, 0))
+    best, counts = best_of_each_image(scope, decayed, counts, operator.attr("keep_top_k") or -1)
+    return [scope.Gather(places, best), scope.Gather(decayed, best), counts]
+
+
+def _best_of_those_that_matter(operator: Operator, candidates: Candidates) -> list[Value]:
+    """The same of all candidates, most of which are never compared.
+
+    Only better boxes decay a score, and a positive one never grows. So once the best candidates fill every image's
+    quota, none that starts below the worst of those detections can be one. If some start above it, a second pass
+    takes them in.
+    """
+    scope = candidates.scope
+    places = candidates.places()
+    scores = candidates.scores_at(places)
+    batch = scope.dim(candidates.scores, 0)
+    quota = batch * operator.attr("keep_top_k")
+
+    def one_pass(_: Value, state: list[Value]) -> Step:
+        is_taken = scores >= state[0]
+        found = _best_after_decay(operator, candidates, scope.Gather(places, seq.where(scope, is_taken)))
+        decayed = found[1]
+        worst = scope.reduce("ReduceMin", seq.with_spare_row(scope, decayed, np.inf), keepdims=True)
+        floor = scope.Where(scope.vector(scope.dims(decayed)) < scope.vector([quota]), 0, worst)
+        missed = seq.where(scope, ~is_taken & (scores >= floor))
+        return Step([floor, *found], proceed=scope.Size(missed) > 0)
+
+    depth = scope.minimum(scope.dim(scores, 0), quota * FIRST_PASS_QUOTAS) + 1
+    best = scope.node("TopK", [seq.with_spare_row(scope, scores), scope.vector([depth])], 2, axis=0)[0]
+    start = [scope.Gather(best, [-1]), places, scores, scope.full([batch], 0, INT32)]
+    return scope.loop(one_pass, start, count=2)[1:]
 
 
 def _decays(operator: Operator, candidates: Candidates, places: Value) -> Value:

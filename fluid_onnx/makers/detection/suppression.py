@@ -64,13 +64,21 @@ class Candidates:
 
     def in_order(self) -> Value:
         """All of them, group by group and best first."""
+        return self.ordered(self.places())
+
+    def places(self) -> Value:
+        """All of them, as they lie in the scores."""
         scope = self.scope
         # NonZero is slow, so it sees only the stretches of scores that hold a candidate.
         batch, length, count = scope.dims(self.scores)
         stretches = scope.reshape(self.scores, [scope.product([batch, count]), length])
         held = seq.where(scope, scope.reduce("ReduceMax", stretches, [1]) > self.threshold)
         places = seq.where(scope, seq.flat(scope, scope.Gather(stretches, held) > self.threshold))
-        places = self.within_limit(scope.Gather(held, places // self._divisor(1)) * length + places % self._divisor(1))
+        return self.within_limit(scope.Gather(held, places // self._divisor(1)) * length + places % self._divisor(1))
+
+    def ordered(self, places: Value) -> Value:
+        """Some of them, group by group and best first."""
+        scope = self.scope
         places = scope.Gather(places, seq.ranked(scope, self.scores_at(places))[1])
         return scope.Gather(places, order_of(scope, self.groups(places)))
 

@@ -20,6 +20,8 @@ from fluid_onnx.variables.needs import MATRIX, Tensors
 ACTIVATIONS = {"identity": "Affine", "sigmoid": "Sigmoid", "tanh": "Tanh", "relu": "Relu"}
 
 Cell = Callable[[Value, list[Value]], list[Value]]  # from a step's input and the states to the next states
+Layer = Callable[[Value, Sequence[Value | None]], Value]  # from all steps, first states and peepholes to all states
+OverGroup = Callable[[Group], list[Value]]
 
 
 _WEIGHTS = Tensors(rank=2, is_fixed=True)
@@ -68,23 +70,25 @@ def _has_layer(scope: Scope, x: Value, is_usual: bool) -> bool:
     return x.dtype != FLOAT64 and (is_usual or not scope.avoids(Quirk.HAS_ONLY_USUAL_CELLS))
 
 
-def _native(
-    scope: Scope, op_type: str, steps: Value, weights: Sequence[Value], rest: Sequence[Value | None], kinds: list[str]
-) -> Value:
-    """Run one of ONNX's layers forwards. `weights` are those of the input and the state, and the bias."""
+def _layer(scope: Scope, op_type: str, weights: Sequence[Value], kinds: list[str]) -> Layer:
+    """One of ONNX's layers, running forwards. `weights` are those of the input and the state, and the bias."""
     weight, recurrence, bias = weights
     size, affine = int(recurrence.dims[1]), kinds.count("Affine")
     bias = scope.concat([bias, scope.full(scope.dims(bias), 0, bias.dtype)], 0)
-    inputs = [None if x is None else scope.unsqueeze(x, [0]) for x in (weight, recurrence, bias, None, *rest)]
-    result = scope.node(
-        op_type,
-        [steps, *inputs],
-        hidden_size=size,
-        activations=kinds,
-        activation_alpha=[1.0] * affine or None,
-        activation_beta=[0.0] * affine or None,
-    )
-    return result[0]
+    shared = [scope.unsqueeze(x, [0]) for x in (weight, recurrence, bias)]
+
+    def run(steps: Value, rest: Sequence[Value | None]) -> Value:
+        result = scope.node(
+            op_type,
+            [steps, *shared, None, *(None if x is None else scope.unsqueeze(x, [0]) for x in rest)],
+            hidden_size=size,
+            activations=kinds,
+            activation_alpha=[1.0] * affine or None,
+            activation_beta=[0.0] * affine or None,
+        )
+        return result[0]
+
+    return run
 
 
 def _stepwise(scope: Scope, cell: Cell, steps: Value, states: Sequence[Value | None], widths: list[int]) -> list[Value]:
@@ -145,17 +149,17 @@ def lstm_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
     def stepwise(group: Group) -> list[Value]:
         return _stepwise(scope, cell, scope.Gather(x, group.rows) + bias, _initial(scope, group, states), widths)
 
-    def native(group: Group) -> list[Value]:
+    def native() -> OverGroup:
         source, first, total = _projection(scope, x, bias)
         weights = [reorder_gates(scope, w, [1, 3, 2, 0]) for w in (first, scope.transpose(weight, [1, 0]), total)]
         seen = None if peepholes is None else reorder_gates(scope, peepholes, [0, 2, 1])
-        rest = [*_initial(scope, group, states), seen]
-        return [_native(scope, "LSTM", scope.Gather(source, group.rows), weights, rest, [gate, candidate, squash])]
+        layer = _layer(scope, "LSTM", weights, [gate, candidate, squash])
+        return lambda group: [layer(scope.Gather(source, group.rows), [*_initial(scope, group, states), seen])]
 
     is_usual = peepholes is None and (gate, candidate, squash) == ("Sigmoid", "Tanh", "Tanh")
     is_native = projection is None and not scope.wanted(operator, "Cell") and _has_layer(scope, x, is_usual)
     blanks = [scope.full([scope.dim(x, 0), width], 0, x.dtype) for width in widths[: 1 if is_native else 2]]
-    results = map_steps(scope, lod[0], native if is_native else stepwise, blanks, reverse=operator.attr("is_reverse"))
+    results = map_steps(scope, lod[0], native() if is_native else stepwise, blanks, reverse=operator.attr("is_reverse"))
     slots = ["Hidden" if projection is None else "Projection", "Cell"]
     return {slot: Ragged(rows, lod) for slot, rows in zip(slots, results, strict=False)}
 
@@ -197,16 +201,17 @@ def gru_op(operator: Operator, scope: Scope) -> dict[str, Ragged]:
     def stepwise(group: Group) -> list[Value]:
         return _stepwise(scope, cell, scope.Gather(x, group.rows) + bias, _initial(scope, group, states), [size])
 
-    def native(group: Group) -> list[Value]:
+    def native() -> OverGroup:
         source, first, total = _projection(scope, x, bias)
         recurrence = scope.transpose(scope.concat(_gru_weights(scope, weight), 1), [1, 0])
         # ONNX's update gate is one minus Paddle's, and 1 - sigmoid(x) is sigmoid(-x).
         signs = scope.constant(np.repeat([1 if as_onnx else -1, 1, 1], size), x.dtype)
         weights = [w * column(scope, signs, w.rank) for w in (first, recurrence, total)]
-        return [_native(scope, "GRU", scope.Gather(source, group.rows), weights, _initial(scope, group, states), kinds)]
+        layer = _layer(scope, "GRU", weights, kinds)
+        return lambda group: [layer(scope.Gather(source, group.rows), _initial(scope, group, states))]
 
     is_native = (as_onnx or kinds[0] == "Sigmoid") and _has_layer(scope, x, kinds == ["Sigmoid", "Tanh"])
-    compute = native if is_native else stepwise
+    compute = native() if is_native else stepwise
     blank = scope.full([scope.dim(x, 0), size], 0, x.dtype)
     return {"Hidden": Ragged(map_steps(scope, lod[0], compute, [blank], reverse=operator.attr("is_reverse"))[0], lod)}
 

@@ -32,23 +32,28 @@ def _viterbi(
         raise UnsupportedError("its emissions are not one row of scores for each step")
     batch, tags = scope.dims(emissions)[1:]
 
-    def forwards(index: Value, carried: list[Value]) -> Step:
-        best = carried[0] + scope.Gather(emissions, index)
-        return Step([scope.reduce("ReduceMax", column(scope, best, 3) + transitions, [1])], [best])
+    # With tags before the batch, a step needs no reshaping.
+    by_tag = scope.transpose(emissions, [0, 2, 1])
+    into = scope.transpose(transitions, [1, 0])
+    moves = column(scope, into, 3)
 
-    scores = scope.loop(forwards, [scope.expand(start, [batch, tags])], count=steps)[1]
+    def forwards(index: Value, carried: list[Value]) -> Step:
+        best = carried[0] + scope.Gather(by_tag, index)
+        return Step([scope.reduce("ReduceMax", best + moves, [1])], [best])
+
+    first = scope.expand(scope.reshape(start, [tags, 1]), [tags, batch])
+    scores = scope.transpose(scope.loop(forwards, [first], count=steps)[1], [0, 2, 1])
     # Finding each predecessor on the way back costs less than keeping all of them. Stopping is one more tag.
-    arrivals = scope.concat([scope.transpose(transitions, [1, 0]), scope.unsqueeze(stop, [0])], 0)
-    final, last = scope.scalar(steps - 1), lengths - 1
+    arrivals = scope.concat([into, scope.unsqueeze(stop, [0])], 0)
+    last_first = scope.flip(scores, [0])
+    steps_past_the_end = steps - lengths
 
     def backwards(index: Value, carried: list[Value]) -> Step:
-        step = final - index
-        following = scope.Where(step < last, carried[0], -1)
-        tag = scope.ArgMax(scope.Gather(scores, step) + scope.Gather(arrivals, following), axis=1, keepdims=0)
-        tag = scope.assume(tag, [batch])
-        return Step([tag], [tag])
+        totals = scope.Gather(last_first, index) + scope.Gather(arrivals, carried[0])
+        tag = scope.assume(scope.ArgMax(totals, axis=1, keepdims=0), [batch])
+        return Step([scope.assume(scope.Where(index < steps_past_the_end, -1, tag), [batch])], [tag])
 
-    return scores, scope.flip(scope.loop(backwards, [scope.full([batch], 0, INT64)], count=steps)[1], [0])
+    return scores, scope.flip(scope.loop(backwards, [scope.full([batch], -1, INT64)], count=steps)[1], [0])
 
 
 def _is_within(scope: Scope, lengths: Value, steps: Size) -> Value:

@@ -54,7 +54,23 @@ def map_steps(
             for result, padded in zip(results, compute(group), strict=True)
         ]
 
-    return _over_groups(scope, offsets, fill, blanks, reverse=reverse)
+    def in_groups() -> list[Value]:
+        return _over_groups(scope, offsets, fill, blanks, reverse=reverse)
+
+    lengths = lengths_of(scope, offsets)
+    count = scope.dim(blanks[0], 0)
+    steps = indices(scope, count)
+    rows = scope.flip(steps, [0]) if reverse else steps
+
+    def alone() -> list[Value]:
+        """One sentence at a time is the usual job, on which the grouping would cost as much as the layer."""
+        group = Group(scope.constant([0]), scope.vector([count]), column(scope, rows), column(scope, steps > -1))
+        results = zip(compute(group), blanks, strict=True)
+        in_turn = [scope.reshape(result, scope.dims(blank)) for result, blank in results]
+        return [scope.Gather(result, rows) if reverse else result for result in in_turn]
+
+    is_alone = scope.Equal(scope.Size(lengths), 1) & (scope.scalar(count) > 0)
+    return scope.branch(is_alone, alone, in_groups)
 
 
 def _over_groups(

@@ -8,12 +8,12 @@ from pathlib import Path
 from fluid_onnx.graph.builder import Abilities
 from fluid_onnx.graph.kernels import KernelRow, Kernels
 from fluid_onnx.graph.quirks import Quirk
-from fluid_onnx.targets.onnxruntime.channel_blocks import fill_channel_blocks
 from fluid_onnx.passes import thin_layers, upsampling
 from fluid_onnx.passes.pipeline import Pass, Purpose
 from fluid_onnx.support.constants import FIRST_OPSET, LAST_OPSET
 from fluid_onnx.targets.narrow_forms import CPU_KERNELS, NarrowForms
 from fluid_onnx.targets.onnxruntime import fast_spellings, integer_kernels, older_releases
+from fluid_onnx.targets.onnxruntime.channel_blocks import fill_channel_blocks
 from fluid_onnx.targets.onnxruntime.float64_digits import keep_digits
 from fluid_onnx.targets.onnxruntime.half_rounding import keep_half_rounding
 from fluid_onnx.targets.onnxruntime.long_lists import chunk_long_lists
