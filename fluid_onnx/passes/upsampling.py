@@ -53,7 +53,7 @@ def mix_before_enlarging(node: Node, rewriter: Rewriter) -> Value | None:
             others.append(part)
     if not enlarged:
         return None
-    terms = []
+    terms: list[Value] = []
     for part, enlargement in enlarged:
         bias = None if terms or others else layer.bias
         terms.append(enlargement.apply(layer.over(enlargement.source, layer.weights_for(part.channels), bias)))
@@ -160,8 +160,8 @@ def transposed_for_repeated(node: Node, rewriter: Rewriter) -> Value | None:
     pads = [size - 1 - pad for size, pad in zip(layer.kernel * 2, layer.pads, strict=True)]
     if min(pads) < 0 or rewriter.uses(layer.x) > 1:
         return None
-    repeated = []
-    others = []
+    repeated: list[_Part] = []
+    others: list[_Part] = []
     for part in _parts(layer, rewriter):
         is_repeated = _repeats(part.value) % STRIDE == 0 and _has_one_reader(part.value, rewriter)
         (repeated if is_repeated else others).append(part)
@@ -180,7 +180,7 @@ def transposed_for_repeated(node: Node, rewriter: Rewriter) -> Value | None:
 def _repeats(value: Value) -> int:
     """How often each pixel of a smaller picture stands in this one, along each side."""
     resize = value.made_by("Resize")
-    scales = resize and resize.optional(2)
+    scales = resize.optional(2) if resize else None
     if resize is None or scales is None or not scales.is_const or scales.size != 4:
         return 1
     rounding = [resize.attrs.get(name) for name in ("mode", "coordinate_transformation_mode", "nearest_mode")]
