@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import importlib
 import pkgutil
-from collections.abc import Callable, Iterable, Iterator, Mapping, MutableMapping
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping, MutableMapping
 from contextlib import contextmanager
 from contextvars import ContextVar
 from dataclasses import dataclass, field, replace
@@ -19,6 +19,7 @@ from fluid_onnx.errors import UnsupportedError
 from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.values import Size, Value
 from fluid_onnx.scope import Scope
+from fluid_onnx.support import process
 from fluid_onnx.support.constants import FIRST_OPSET
 from fluid_onnx.variables.needs import Elements, Need, Numbers, Tensors, require_length
 from fluid_onnx.variables.offset_rules import OffsetRule, Offsets
@@ -44,6 +45,19 @@ Maker = Callable[[Operator, Scope], Any]
 M = TypeVar("M", bound=Maker)
 
 LAYER_PREFIX = "layer:"
+_COMMONEST_FAMILIES = (
+    "tensor.shapes",
+    "math.elementwise",
+    "math.matmul",
+    "nn.activations",
+    "nn.convolution",
+    "nn.normalisation",
+    "nn.pooling",
+    "tensor.creation",
+    "tensor.slicing",
+    "tensor.randomness",
+    "nn.resizing",
+)
 
 
 @dataclass(frozen=True)
@@ -141,10 +155,19 @@ def register_layer(*names: str, opset: int = FIRST_OPSET) -> Callable[[M], M]:
     return register(*(LAYER_PREFIX + name.strip("/") for name in names), ignores={"X", "Parameters"}, opset=opset)
 
 
-def _load_builtin_makers() -> None:
+def load_makers(types: Collection[str] | None = None) -> None:
+    """Load our makers: all of them, or at least those for these types. Call it outside any conversion's table."""
+    for name in _maker_modules():
+        if types is not None and all(each in _shared for each in types):
+            return
+        importlib.import_module(name)
+
+
+def _maker_modules() -> Iterator[str]:
+    yield from (f"fluid_onnx.makers.{name}" for name in _COMMONEST_FAMILIES)
     package = importlib.import_module("fluid_onnx.makers")
-    for module in pkgutil.walk_packages(package.__path__, "fluid_onnx.makers."):
-        importlib.import_module(module.name)
+    yield from (module.name for module in pkgutil.walk_packages(package.__path__, "fluid_onnx.makers."))
 
 
-_load_builtin_makers()
+if not process.loads_makers_on_demand:
+    load_makers()

@@ -23,8 +23,9 @@ def of_files(**parts: Collection[Path]) -> dict[str, str]:
 def _joined(paths: Collection[Path]) -> str:
     """Several files count as one, in the order of their names."""
     digest = hashlib.sha256()
+    chunk = memoryview(bytearray(_CHUNK))
     for path in sorted(paths):
-        with path.open("rb") as file:
-            while chunk := file.read(_CHUNK):
-                digest.update(chunk)
+        with path.open("rb", buffering=0) as file:
+            while count := file.readinto(chunk):
+                digest.update(chunk[:count])
     return digest.hexdigest()

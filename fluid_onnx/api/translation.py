@@ -9,6 +9,7 @@ from typing import NamedTuple
 from fluid.program import Program
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.errors import FluidOnnxError, InternalError, OpsetError, UnsupportedError, UsageError
+from fluid_onnx.ops import load_makers
 from fluid_onnx.translate.claimed_layers import gather_layers
 from fluid_onnx.translate.cut import Cut, cut_program
 from fluid_onnx.translate.given_shapes import checked_shapes
@@ -25,6 +26,7 @@ class Plan(NamedTuple):
 @contextmanager
 def planned(program: Program, options: ConversionOptions) -> Iterator[Plan]:
     """Within the block, the options' plug-ins are registered."""
+    load_makers({"assign", *(operator.type for operator in program.block.walk())})  # a cut may add an assign
     with plugged_in(options.plugins) as registered:
         registered.update(register_custom_ops(options.custom_ops or {}, program))
         cut = cut_program(program, options.inputs, options.outputs)

@@ -45,8 +45,10 @@ def run(args: argparse.Namespace) -> int:
     if args.json and args.markdown:
         raise UsageError("Give --json or --markdown, not both.")
     import_lightly(args)
+    from fluid_onnx.ops import load_makers
     from fluid_onnx.translate.plugins import plugged_in
 
+    load_makers()
     with plugged_in(args.plugin):
         if args.json:
             say_json([dict(zip(("name", "in_paddle_3", "opset", "limits"), row, strict=True)) for row in _rows()])

@@ -1,4 +1,4 @@
-"""Imports only the parts of `onnx` that a conversion uses.
+"""Imports only the makers, and the parts of `onnx`, that a conversion uses.
 
 The `__init__` of `onnx` loads `ml_dtypes`, which takes longer than all the rest of converting ResNet-50. So a command
 puts it off until something asks for more. It does so only in a process of its own, with nobody else's code to run.
@@ -11,22 +11,26 @@ import atexit
 import gc
 import importlib
 import importlib.util
+import os
 import sys
 from typing import Any
 
-from fluid_onnx.support import constants
+from fluid_onnx.support import process
+from fluid_onnx.support.installed import installed_plugins
 
 PARTS = ("defs", "checker", "shape_inference")
+RARELY = 200_000  # new objects between searches for garbage, of which a conversion makes little
 
 
 def import_lightly(args: argparse.Namespace) -> None:
-    from importlib.metadata import entry_points
-
     needs_all = any(
         getattr(args, flag, None)
         for flag in ("plugin", "validate", "int8", "int4", "calibration", "max_error", "keep_float")
     )
-    if args.owns_process and not (needs_all or "onnx" in sys.modules or entry_points(group=constants.ENTRY_POINTS)):
+    if args.owns_process and not (needs_all or "onnx" in sys.modules or installed_plugins()):
+        os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads spin, and slow its import
+        gc.set_threshold(RARELY)
+        process.loads_makers_on_demand = True
         _import_parts_of_onnx()
         atexit.register(gc.freeze)  # searching the graph for garbage as Python exits would take a tenth of the time
 

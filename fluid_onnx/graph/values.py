@@ -20,7 +20,7 @@ Dim: TypeAlias = int | str  # a string is a symbol: equal symbols are equal size
 Shape: TypeAlias = tuple[Dim, ...]
 
 SMALL = 1024  # elements; a larger constant is not kept in memory if it can be had again
-BLOCK_BYTES = 1 << 21  # of a weight that is worked on piece by piece
+BLOCK_BYTES = 1 << 19  # of a weight that is worked on piece by piece. The memory of larger ones is not reused
 
 
 class RankError(UnsupportedError):

@@ -69,6 +69,14 @@ class _Layer:
             lambda array: array.reshape(view) * factors, [weights], weights.dtype, weights.dims
         )
 
+    def rescaled_by_rows(self, scale: np.ndarray) -> Value:
+        """Its weights, times a number for each place on their first axis. They are written a few rows at a time."""
+        weights = self.weights
+        if (scale == 1).all():
+            return weights
+        factors = weights.builder.constant(scale.reshape(-1, *[1] * (weights.rank - 1)), weights.dtype)
+        return weights.builder.computed(np.multiply, [weights, factors], weights.dtype, weights.dims, by_rows=True)
+
 
 def into_layer_before(node: Node, rewriter: Rewriter) -> Value | None:
     """Steps after a layer, as a change of its weights and bias. Failing that, the same steps in fewer nodes."""
@@ -100,7 +108,7 @@ def _is_product_and_its_bias(layer: _Layer, step: Affine) -> bool:
 def _with_scaled_results(layer: _Layer, scale: np.ndarray) -> Value:
     scale = np.broadcast_to(scale, layer.channels)
     if layer.node.op_type == "Conv":
-        return layer.rescaled(scale.reshape(-1, 1), (layer.channels, -1))
+        return layer.rescaled_by_rows(scale)
     rows, columns = layer.sizes[:2]
     return layer.rescaled(scale.reshape(layer.groups, 1, -1, 1), (layer.groups, rows // layer.groups, columns, -1))
 

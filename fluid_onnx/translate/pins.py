@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from fluid.program import origin_of
 from fluid_onnx.errors import FluidOnnxError, UnsupportedError, UsageError
-from fluid_onnx.graph.values import Dim, Model, Node
+from fluid_onnx.graph.values import Dim, Model, Node, Value
 from fluid_onnx.translate.dispatch import describe
 from fluid_onnx.translate.walk import Converted, Shapes, Walk, all_operators
 
@@ -63,8 +63,14 @@ def takes_larger_pictures(walk: Walk, name: str, converted: Converted) -> bool:
 def _is_plainly_convolutional(model: Model, name: str) -> bool:
     """Whether only nodes that take any height and width see those of this input. It spares most networks a trial."""
     maps = {model.graph.inputs[model.input_names.index(name)]}
+    shapes: set[Value] = set()  # of those
     for node in model.graph.walk():
+        if not shapes.isdisjoint(node.inputs) and not _picks_the_batch(node):
+            return False
         if maps.isdisjoint(node.inputs) or node.op_type == "GlobalAveragePool":
+            continue
+        if node.op_type == "Shape" and not node.attrs:
+            shapes.update(node.outputs)
             continue
         others = [value for value in node.inputs if value is not None and value not in maps]
         are_alike_everywhere = all(value.shape is not None and set(value.shape[-2:]) <= {1} for value in others)
@@ -73,6 +79,10 @@ def _is_plainly_convolutional(model: Model, name: str) -> bool:
             return False
         maps.update(node.outputs)
     return True
+
+
+def _picks_the_batch(node: Node) -> bool:
+    return node.op_type == "Gather" and node.integers("indices", 1) == [0]
 
 
 class _Trials:

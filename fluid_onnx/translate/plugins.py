@@ -18,7 +18,7 @@ from fluid_onnx.errors import FluidOnnxError, PluginError, UsageError
 from fluid_onnx.graph.values import Value
 from fluid_onnx.ops import LAYER_PREFIX, Table, own_table, register, table
 from fluid_onnx.scope import Scope
-from fluid_onnx.support.constants import ENTRY_POINTS
+from fluid_onnx.support.installed import installed_plugins
 from fluid_onnx.support.text import nearest
 from fluid_onnx.translate.claimed_layers import layer_names
 
@@ -36,19 +36,13 @@ def plugged_in(plugins: Sequence[str | Path]) -> Iterator[dict[str, str]]:
     with own_table():
         registered = {}
         with _loading:
-            for name, load in _installed():
-                _load(name, load, runs_once=True)
+            for point in installed_plugins():
+                _load(point.value, point.load, runs_once=True)
             for plugin in map(str, plugins):
                 is_file = plugin.endswith(".py") or os.sep in plugin or "/" in plugin
                 load = partial(_run_file if is_file else _import_module, plugin)
                 registered.update(dict.fromkeys(_load(plugin, load, runs_once=not is_file), plugin))
         yield registered
-
-
-def _installed() -> list[tuple[str, Callable[[], object]]]:
-    from importlib.metadata import entry_points
-
-    return [(point.value, point.load) for point in sorted(entry_points(group=ENTRY_POINTS), key=lambda p: p.name)]
 
 
 def _load(name: str, load: Callable[[], object], *, runs_once: bool) -> list[str]:
