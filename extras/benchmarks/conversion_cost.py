@@ -8,7 +8,9 @@ from pathlib import Path
 
 import numpy as np
 
-from extras.benchmarks.converters import ROOT, Peers, median_costs, our_command
+from extras.benchmarks.commands import median_costs, our_command
+from extras.benchmarks.rivals import Rivals
+from fluid.read.load import load_program
 
 MAKE = Path(__file__).with_name("make_model.py")
 
@@ -19,39 +21,26 @@ def _made(python: str | Path, kind: str, size: int, folder: Path) -> Path:
     return folder
 
 
-def resnet(peers: Peers, scratch: Path) -> None:
-    print("| ResNet-50 | Ours | Paddle2ONNX | Speed-up | Our peak memory | Paddle2ONNX's |")
-    print("| --- | ---: | ---: | ---: | ---: | ---: |")
-    for program, release in (("model.pdmodel", "1.3.1"), ("model.json", "2.1.0")):
-        folder, target = (
-            _made(peers.python_for(program), "resnet", 50, scratch / f"resnet_{release}"),
-            scratch / "resnet.onnx",
-        )
-        commands = {
-            "ours": our_command(folder, target),
-            "peer": peers.command(folder, program, "model.pdiparams", target),
-        }
-        ours, peer = median_costs(commands, scratch, 7).values()
-        print(
-            f"| `{program}`, beside {release} | {ours.seconds:.2f} s | {peer.seconds:.2f} s | "
-            f"{peer.seconds / ours.seconds:.1f} | {ours.megabytes:.0f} MB | {peer.megabytes:.0f} MB |"
-        )
-    folder = scratch / "resnet_2.1.0"
-    commands = {
-        "`--help`": [sys.executable, ROOT / "convert.py", "--help"],
-        "`inspect` of ResNet-50": [
-            sys.executable,
-            "-c",
-            f"import sys; sys.path[0] = {str(ROOT)!r}; import fluid_onnx.__main__",
-            "inspect",
-            folder,
-        ],
+def resnet(rivals: Rivals, scratch: Path) -> None:
+    pir = load_program(_made(rivals.paddle3, "resnet", 50, rivals.kept / "resnet_pir"))
+    protobuf = load_program(_made(rivals.paddle2, "resnet", 50, rivals.kept / "resnet_protobuf"))
+    target = scratch / "resnet.onnx"
+    quick = {
+        "`model.json` | fluid-onnx": our_command(pir.path, target),
+        "`model.json` | `p2o`": rivals.p2o(pir, target),
+        "`model.pdmodel` | fluid-onnx": our_command(protobuf.path, target),
+        "`model.pdiparams` | `cp`": ["cp", "--reflink=never", str(pir.params_path), target],
     }
-    print(
-        "\n"
-        + "; ".join(f"{name}: {cost.seconds:.2f} s" for name, cost in median_costs(commands, scratch, 5).items())
-        + "\n"
-    )
+    slow = {
+        "`model.json` | Paddle2ONNX 2": rivals.paddle2onnx(pir, target),
+        "`model.pdmodel` | Paddle2ONNX 1": rivals.paddle2onnx(protobuf, target),
+    }
+    costs = median_costs(quick, scratch, 11) | median_costs(slow, scratch, 3)
+    print("| ResNet-50 | Through | Time | Peak memory |")
+    print("| --- | --- | ---: | ---: |")
+    for name, cost in sorted(costs.items(), key=lambda each: each[1].seconds):
+        print(f"| {name} | {cost.seconds:.2f} s | {cost.megabytes:.0f} MB |")
+    print()
 
 
 def large_model(scratch: Path) -> None:
@@ -65,11 +54,11 @@ def _large(folder: Path, scratch: Path) -> None:
     target = scratch / "large.onnx"
     tiny = _made(sys.executable, "deep", 4, scratch / "deep_4")
     commands = {
-        "ours": our_command(folder, target),
-        "cp": ["cp", "--reflink=never", folder / "model.pdiparams", scratch / "large.copy"],
-        "start-up": our_command(tiny, scratch / "tiny.onnx"),
+        "cp": ["cp", "--reflink=never", folder / "model.pdiparams", target],
+        "start-up": our_command(tiny, target),
+        "ours": our_command(folder, target),  # last, so that its file stays
     }
-    ours, copy, start = median_costs(commands, scratch, 5).values()
+    copy, start, ours = median_costs(commands, scratch, 5).values()
     with np.load(folder / "reference.npz") as reference:
         (got,) = onnxruntime.InferenceSession(str(target)).run(None, {"x": reference["x"]})
         error = np.abs(got - reference["y"]).max() / np.abs(reference["y"]).max()
@@ -79,8 +68,6 @@ def _large(folder: Path, scratch: Path) -> None:
         f"cp {copy.seconds:.2f} s, start-up {start.seconds:.2f} s; "
         f"relative error against Paddle {error:.1g}\n"
     )
-    for written in (scratch / "large.copy", scratch / "large.onnx.data"):
-        written.unlink()
 
 
 def long_programs(scratch: Path) -> None:
