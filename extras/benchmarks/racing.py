@@ -30,9 +30,9 @@ OURS = "Ours in onnxruntime"
 OURS_IN_OPENVINO = "Ours in OpenVINO"
 
 ALL_THREADS = len(os.sched_getaffinity(0))
-ROUNDS = 10
-SECONDS_A_TURN = 0.025
-HOPELESS = 3  # times slower than another setting of Paddle, after which a setting is not tried again
+ROUNDS = 16
+SECONDS_A_TURN = 0.012
+HOPELESS = 2  # times slower than another setting of Paddle, after which a setting is not tried again
 TOLERANCE = 1e-3
 
 

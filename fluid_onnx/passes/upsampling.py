@@ -122,7 +122,9 @@ def _by_resize(value: Value, rewriter: Rewriter) -> _Enlargement | None:
         sizes = resize.optional(3)
         if sizes is None:
             return builder.Resize(x, *resize.inputs[1:], **resize.attrs)
-        return builder.resize(x, sizes=[*builder.dims(x)[:2], *builder.sizes(sizes)[2:]], **resize.attrs)
+        sizes = builder.Concat(builder.Gather(sizes, [0]), [x.dims[1]], builder.Gather(sizes, [2, 3]), axis=0)
+        resized = builder.Resize(x, *resize.inputs[1:3], sizes, **resize.attrs)
+        return builder.assume(resized, [*x.dims[:2], *value.dims[2:]])
 
     return _Enlargement(resize.input(0), apply)
 

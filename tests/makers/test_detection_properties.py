@@ -66,6 +66,28 @@ def test_matrix_nms(paddle, rounds):
         )
 
 
+@pytest.mark.parametrize("is_gaussian", [False, True])
+def test_matrix_nms_looks_past_a_crowd_of_better_boxes(paddle, is_gaussian):
+    """The best 60 boxes of each image are nearly one, so most detections lie beyond the first pass."""
+    random = np.random.default_rng(0)
+    boxes = [random_boxes(batch, batch, count, extent=300) for batch, count in ((1, 100), (3, 130))]
+    scores = [np.sort(random.random((len(each), 1, each.shape[1]), "float32"))[..., ::-1].copy() for each in boxes]
+    for each in boxes:
+        each[:, :60] = random.uniform([400, 400, 450, 450], [400.5, 400.5, 450.5, 450.5], (len(each), 60, 4))
+    scores[1][2] /= 4  # an image that has no part in the first pass
+
+    def detect(b, s):
+        return [
+            result
+            for post_threshold in (0.0, 0.2)
+            for result in paddle.vision.ops.matrix_nms(
+                b, s, 0.01, post_threshold, -1, 3, is_gaussian, 2.0, -1, True, True
+            )
+        ]
+
+    check(detect, b=given(*boxes), s=given(*scores))
+
+
 def test_generate_proposals(paddle, rounds):
     for seed in range(rounds // 3):
         random = np.random.default_rng(seed)
