@@ -113,17 +113,17 @@ def test_left_alone(name):
     assert layers in (["Conv", "Resize", "Conv"], ["ConvTranspose"] * 2)
 
 
-def branch_of_18_channels(x):
-    """As HRNet's, with every kind of step that the added channels go through, and a reader that must not see them."""
-    x = features(x, 18)
-    x = F.hardswish(x + convolve(convolve(x, 18, 3, groups=18), 18, bias=False))
-    gate = F.hardsigmoid(convolve(F.relu(convolve(F.adaptive_avg_pool2d(x, 1), 10)), 18))
+def branch_of_22_channels(x):
+    """With every kind of step that the added channels go through, and a reader that must not see them."""
+    x = features(x, 22)
+    x = F.hardswish(x + convolve(convolve(x, 22, 3, groups=22), 22, bias=False))
+    gate = F.hardsigmoid(convolve(F.relu(convolve(F.adaptive_avg_pool2d(x, 1), 10)), 22))
     x = enlarge(F.max_pool2d(x * gate, 2), 2)
-    return convolve(F.relu6(x), 5, 3), x, convolve(x * weight(18, 1, 1) + x.flip(1), 3)
+    return convolve(F.relu6(x), 5, 3), x, convolve(x * weight(22, 1, 1) + x.flip(1), 3)
 
 
 def test_channels_fill_their_blocks():
-    model = check(branch_of_18_channels, (11, 17), x=IMAGE)
+    model = check(branch_of_22_channels, (11, 17), x=IMAGE)
     assert channels_of_convolutions(model) == [24, 24, 24, 16, 24, 5, 3]
     assert len([node for node in model.graph.node if node.op_type == "Slice"]) == 2  # the output, and the flip
 
@@ -137,7 +137,7 @@ def test_added_channels_keep_an_infinity(tmp_path):
     assert channels_of_convolutions(model) == [16, 2]
 
 
-@pytest.mark.parametrize("function", [pyramid, two_branches_of_a_neck, branch_of_18_channels])
+@pytest.mark.parametrize("function", [pyramid, two_branches_of_a_neck, branch_of_22_channels])
 def test_an_empty_batch_runs_as_without_these_forms(function, tmp_path):
     example = build(function, tmp_path / "model", x=IMAGE)
     paths = [fluid_onnx.convert(example.path, tmp_path / f"{flag}.onnx", optimize=flag).path for flag in (True, False)]

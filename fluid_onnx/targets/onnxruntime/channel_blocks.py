@@ -17,6 +17,7 @@ from fluid_onnx.passes.rewriter import Rewriter, rewrite
 SMALL_BLOCK = 8  # with AVX2. Filling it costs no processor anything
 LARGE_BLOCK = 16  # with AVX-512. An input of fewer channels is not blocked
 ALIGNMENT = 4  # nor is one whose channels are not a multiple of this
+MOST_GROWTH = 1.6  # in large blocks. With 18 channels for 32, the blocked kernels are slower
 
 _BY_CHANNEL = POINTWISE | {"Add", "Sub", "Mul", "Sum", "AveragePool", "GlobalAveragePool", "MaxPool", "Resize"}
 
@@ -42,7 +43,8 @@ def _is_misfit(value: Value) -> bool:
     channels = value.dims[1] if len(value.shape or ()) == 4 else None
     if not isinstance(channels, int) or channels <= SMALL_BLOCK:
         return False
-    return channels < LARGE_BLOCK or channels % ALIGNMENT != 0
+    is_blocked = channels >= LARGE_BLOCK and channels % ALIGNMENT == 0
+    return not is_blocked and channels + -channels % LARGE_BLOCK <= MOST_GROWTH * channels
 
 
 def _pictures_of(node: Node) -> list[Value]:
