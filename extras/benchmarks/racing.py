@@ -8,6 +8,7 @@ import signal
 import statistics
 import subprocess
 import sys
+import time
 from collections.abc import Iterator
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import dataclass, field
@@ -30,7 +31,9 @@ OURS = "Ours in onnxruntime"
 OURS_IN_OPENVINO = "Ours in OpenVINO"
 
 ALL_THREADS = len(os.sched_getaffinity(0))
-ROUNDS = 16
+MOST_ROUNDS = 16
+FEWEST_ROUNDS = 8
+SECONDS_A_RACE = 3  # after which those are enough
 SECONDS_A_TURN = 0.012
 HOPELESS = 2  # times slower than another setting of Paddle, after which a setting is not tried again
 TOLERANCE = 1e-3
@@ -96,7 +99,10 @@ class Track:
         with ExitStack() as stack:
             entrants = [each for way in ways if (each := stack.enter_context(self._loaded(way, threads)))]
             running = entrants
-            for number in range(ROUNDS):
+            end = time.monotonic() + SECONDS_A_RACE
+            for number in range(MOST_ROUNDS):
+                if number >= FEWEST_ROUNDS and time.monotonic() > end:
+                    break
                 for timing, worker, pid in running:
                     os.kill(pid, signal.SIGCONT)
                     times = worker.ask(SECONDS_A_TURN)
@@ -168,10 +174,10 @@ def _peak(track: Track, scratch: Path) -> float:
 def _race(job: Job, ways: list[Way], track: Track, scratch: Path) -> Result:
     alone = track.race(ways, job.feed, 1)
     fastest = _fastest(alone)
-    if OURS not in fastest or PADDLE not in fastest:
-        raise SystemExit(f"{job.title} runs only as: {', '.join(fastest)}")
+    if OURS not in fastest:
+        raise SystemExit(f"{job.title}: our file does not run in onnxruntime.")
     together = track.race(_hopeful(alone), job.feed, ALL_THREADS)
-    expected = next(timing.outputs for timing in alone if timing.way.column == PADDLE)
+    expected = next((timing.outputs for timing in alone if timing.way.column == PADDLE), [])
     differing = {column for column, timing in fastest.items() if not _agree(timing.outputs, expected)}
     count = flops.count(scratch / "ours.onnx", job.feed, scratch)
     return Result(job, {1: fastest, ALL_THREADS: _fastest(together)}, differing, count)

@@ -51,7 +51,10 @@ def in_paddle():
     from paddle import inference
 
     def load(feed, threads, program, parameters, with_onednn):
-        config = inference.Config(program, parameters) if parameters else inference.Config(os.path.dirname(program))
+        is_folder_of_weights = not parameters and not program.endswith(".json")
+        config = inference.Config(
+            *([os.path.dirname(program)] if is_folder_of_weights else [program, parameters or ""])
+        )
         config.disable_gpu()
         config.disable_glog_info()
         config.set_cpu_math_library_num_threads(threads)
