@@ -117,8 +117,9 @@ def operator_types(graph):
 @pytest.mark.parametrize(
     ("release", "family", "name", "counts"),
     [
-        ("1.8.5", "recurrent", "lstm_after_its_projection", {"LSTM": 2, "MatMul": 0, "Gemm": 0}),
-        ("1.8.5", "recurrent", "gru_after_its_projection", {"GRU": 2, "MatMul": 0, "Gemm": 0}),
+        # Each of two layers stands once for one sequence, and once for many.
+        ("1.8.5", "recurrent", "lstm_after_its_projection", {"LSTM": 4, "MatMul": 0, "Gemm": 0}),
+        ("1.8.5", "recurrent", "gru_after_its_projection", {"GRU": 4, "MatMul": 0, "Gemm": 0}),
         ("1.8.5", "control", "dynamic_decode", {"SequenceInsert": 0}),
         ("1.8.5", "control", "dynamic_rnn_of_many_steps", {"Loop": 2, "SequenceConstruct": 1, "SequenceAt": 0}),
         ("2.6.2", "control", "greedy_decoder", {"Loop": 1, "SequenceInsert": 0}),
@@ -129,3 +130,9 @@ def test_the_cheap_form_is_chosen(release, family, name, counts, tmp_path):
     fluid_onnx.convert(recorded(release, family, name, tmp_path / "model").path, tmp_path / "model.onnx")
     found = operator_types(onnx.load(tmp_path / "model.onnx").graph)
     assert {kind: found.count(kind) for kind in counts} == counts
+
+
+def test_the_layer_for_one_sequence_shares_its_weights(tmp_path):
+    fluid_onnx.convert(ROOT / "extras/tagger.inference.model", tmp_path / "tagger.onnx", optimize=False)
+    weights = [each.raw_data for each in onnx.load(tmp_path / "tagger.onnx").graph.initializer if len(each.dims) == 3]
+    assert len(weights) == len(set(weights)) > 0

@@ -98,7 +98,7 @@ LEAN = {
     "one token": (first_token, TOKENS, "Gather Gemm Relu Gemm Add LayerNormalization Gemm"),
     "a mask of ones": (all_ones_as_mask, TOKENS, "Softmax"),
     "sizes": (sizes_of_another, IMAGE, "Shape Gather Concat ConstantOfShape"),
-    "a choice": (choice, TOKENS, "Tanh ReduceSum Greater Where"),
+    "a choice": (choice, TOKENS, "Tanh ReduceSum Less Where"),
     "zero state": (zero_state, TOKENS, "LSTM Squeeze LSTM Squeeze"),
     "layers of a weight": (
         lambda x: x + F.interpolate(F.hardswish(norm(convolve(weight(1, 4, 3, 3)))), [5, 6], mode="bicubic"),
