@@ -8,15 +8,38 @@ from pathlib import Path
 
 from fluid.read.configs.model_config import ModelConfig
 from fluid_onnx.api.conversion_options import ConversionOptions
-from fluid_onnx.compress.compressor import Request, choose_scheme
+from fluid_onnx.api.sizing import translate_at_real_sizes
+from fluid_onnx.api.whole_job import WholeJob
+from fluid_onnx.compress import unrounding
+from fluid_onnx.compress.compressor import Original, Request, choose_scheme
 from fluid_onnx.compress.gains import Compression
 from fluid_onnx.passes.pipeline import run_passes
 from fluid_onnx.translate.walk import Converted
 from fluid_onnx.write.labelling import label
 
 
+def undo_quantisation(
+    converted: Converted, job: WholeJob, config: ModelConfig, options: ConversionOptions, *, keeps_clipping: bool
+) -> Original | None:
+    """For a model that Paddle quantised, and that is to be calibrated anew. Return its usual export, to judge by."""
+    if not (options.int8 and options.calibration and unrounding.is_quantised(converted.model.graph)):
+        return None
+    passes = unrounding.unrounding_passes(keeps_clipping=keeps_clipping)
+    run_passes(converted.model, converted.scope, passes, debug=options.debug is not False)
+    original, _ = translate_at_real_sizes(converted.scope.program, job.network_options(), config)
+    wrapper = job.wrap(original)
+    run_passes(original.model, original.scope, options.passes)
+    if wrapper:
+        wrapper.join()
+    return Original(original.model, original.scope)
+
+
 def compress(
-    converted: Converted, config: ModelConfig, metadata: Mapping[str, str], options: ConversionOptions
+    converted: Converted,
+    original: Original | None,
+    config: ModelConfig,
+    metadata: Mapping[str, str],
+    options: ConversionOptions,
 ) -> Compression | None:
     if options.precision is None:
         return None
@@ -28,6 +51,7 @@ def compress(
         keep_float=options.keep_float,
         program=converted.scope.program,
         config=config,
+        original=original,
     )
     labelled = replace(converted.model)  # Samples are read by the names and the metadata that the file will have.
     label(labelled, options.rename or {}, metadata, None)

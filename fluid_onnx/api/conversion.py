@@ -14,7 +14,7 @@ from fluid.program import Program
 from fluid.read import hashes
 from fluid.read.configs.choosing import load_config, needed_preparation
 from fluid.read.configs.model_config import ModelConfig
-from fluid_onnx.api.compressing import compress
+from fluid_onnx.api.compressing import compress, undo_quantisation
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.api.conversion_result import ConversionResult, TensorInfo, data_note, describe_release
 from fluid_onnx.api.opening import OpenedModel, opened_model
@@ -22,6 +22,7 @@ from fluid_onnx.api.sizing import translate_at_real_sizes
 from fluid_onnx.api.targeting import advice_on_targets, refuse_obstacles
 from fluid_onnx.api.whole_job import WholeJob
 from fluid_onnx.compress.gains import Compression
+from fluid_onnx.compress.unrounding import UnlikeOriginalError
 from fluid_onnx.errors import OpsetError, UnsupportedError, UsageError, our_faults_in
 from fluid_onnx.graph.values import Value
 from fluid_onnx.passes.pipeline import run_passes
@@ -99,6 +100,15 @@ def convert_at_any_opset(model: OpenedModel, onnx_model: PathLike, options: Conv
 
 
 def convert_program(program: Program, onnx_model: PathLike, options: ConversionOptions) -> ConversionResult:
+    try:
+        return _convert(program, onnx_model, options, keeps_clipping=False)
+    except UnlikeOriginalError:  # A model that Paddle quantised is faster without its clipping, but this one needs it.
+        return _convert(program, onnx_model, options, keeps_clipping=True)
+
+
+def _convert(
+    program: Program, onnx_model: PathLike, options: ConversionOptions, *, keeps_clipping: bool
+) -> ConversionResult:
     destination = Destination.of(onnx_model, options.external_data)
     sources = [*program.files(), *options.config_files(program), options.calibration, *options.plugins]
     with our_faults_in(f"converting {program.path}"), protecting(sources), ThreadPoolExecutor(1) as background:
@@ -109,10 +119,11 @@ def convert_program(program: Program, onnx_model: PathLike, options: ConversionO
         converted, size_notes = translate_at_real_sizes(program, job.network_options(), config)
         metadata = _description(converted, config, options)
         with _naming_the_file(program):
+            original = undo_quantisation(converted, job, config, options, keeps_clipping=keeps_clipping)
             wrapper = job.wrap(converted)
             _rewrite(converted, options)
             metadata |= wrapper.join() if wrapper else {}
-            compression = compress(converted, config, metadata, options)
+            compression = compress(converted, original, config, metadata, options)
             refuse_obstacles(converted, options)
             metadata |= {SOURCE_KEY: json.dumps(source_hashes.result()), OPTIONS_KEY: json.dumps(options.record)}
             label(converted.model, options.rename or {}, {**metadata, **(options.metadata or {})}, options.precision)

@@ -31,6 +31,9 @@ class Bench:
         self._scratch = scratch / "trials"
         self._numbers = itertools.count()
 
+    def with_model(self, model: Model, builder: ControlBuilder) -> Bench:
+        return Bench(model, builder, self._scratch.with_name("other"))
+
     def write(self, copy: Model) -> Path:
         """It replaces the trials before it, but for files that Windows keeps because they are still loaded."""
         shutil.rmtree(self._scratch, ignore_errors=True)

@@ -6,6 +6,7 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
+from typing import NamedTuple
 
 from fluid.program import Program
 from fluid.read.configs.model_config import ModelConfig
@@ -13,6 +14,7 @@ from fluid_onnx.compress import nibbles
 from fluid_onnx.compress.gains import Compression
 from fluid_onnx.compress.layer_weights import LayerWeight, find_weights
 from fluid_onnx.compress.plans import Scheme, WeightForm, bytes_in, ladders_without_data
+from fluid_onnx.compress.unrounding import is_quantised
 from fluid_onnx.errors import CompressionError, UsageError
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.copying import Twin, copy_of
@@ -30,6 +32,13 @@ MOST_OF_FILE = 0.9
 MOST_RUN_UNASKED = 16 * 2**20
 
 
+class Original(NamedTuple):
+    """The usual export of a model that Paddle quantised. It takes float32's place as the judge."""
+
+    model: Model
+    builder: ControlBuilder
+
+
 @dataclass(frozen=True)
 class Request:
     precision: str
@@ -39,6 +48,7 @@ class Request:
     keep_float: int
     program: Program
     config: ModelConfig
+    original: Original | None = None
 
     @property
     def asks_for_a_trial(self) -> bool:
@@ -51,7 +61,9 @@ def choose_scheme(model: Model, builder: ControlBuilder, request: Request) -> tu
     _refuse_unsuited(model, weights.values(), request)
     ladders = ladders_without_data(weights.values(), request.precision, request.abilities)
     scheme = Scheme(request.precision, request.abilities, {stored: ladder[0] for stored, ladder in ladders.items()})
-    report = Compression(request.precision, {}, file_size(serialise(copy_of(model))))
+    usual = request.original.model if request.original else model
+    baseline = "the usual export" if request.original else "float32"
+    report = Compression(request.precision, {}, file_size(serialise(copy_of(usual))), baseline=baseline)
     is_small = report.float_size <= MOST_RUN_UNASKED and not _has_custom_nodes(model)
     if request.asks_for_a_trial or (is_small and request.precision != "fp16"):
         from fluid_onnx.compress.study import study  # It needs onnxruntime, which is an extra.
@@ -59,7 +71,7 @@ def choose_scheme(model: Model, builder: ControlBuilder, request: Request) -> tu
         scheme, report = study(model, builder, request, ladders, report)
     if request.precision != "fp16" or request.asks_for_a_trial:
         _refuse_small_gain(scheme, request, report)
-    if request.calibration and not request.keep_float:
+    if request.calibration and not (request.keep_float or request.original):
         _refuse_large_file(model, builder, scheme, request, report)
     counts = Counter(scheme.forms.values())
     return scheme, replace(report, layers={form.value: counts[form] for form in WeightForm if counts[form]})
@@ -78,8 +90,9 @@ def _refuse_unsuited(model: Model, weights: Collection[LayerWeight], request: Re
         )
     if request.precision == "fp16" and not request.asks_for_a_trial:
         return
-    if any(node.op_type in ("QuantizeLinear", "DequantizeLinear") for node in model.graph.walk()):
-        raise UsageError(f"{path}: the model is quantised already. Leave out {flag}.")
+    if is_quantised(model.graph):
+        faster = "" if request.original else ", or give --int8 --calibration to quantise it anew for speed"
+        raise UsageError(f"{path}: the model is quantised already. Leave out {flag}{faster}.")
     if not weights:
         raise UsageError(f"{path}: {flag} finds no layer with float32 weights that it can quantise.")
     if request.precision == "int4" and all(nibbles.summed_axis(weight) is None for weight in weights):

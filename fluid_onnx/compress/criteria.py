@@ -41,15 +41,20 @@ class Watchlist:
     def __init__(self, graph: Graph, outputs: Mapping[str, Value], *, has_real_inputs: bool) -> None:
         """Answers to made-up inputs are near-ties at best, so those are judged by numbers alone."""
         self._graph, self._has_real_inputs = graph, has_real_inputs
-        self.random = _following(graph, RANDOM)
-        unsteady = self.random | _following(graph, _CHOICES)
+        random = _following(graph, RANDOM)
+        unsteady = random | _following(graph, _CHOICES)
         self.outputs = {
             name: value
             for name, value in outputs.items()
-            if value not in self.random and not value.is_sequence
+            if value not in random and not value.is_sequence
             if has_real_inputs or (is_float(value.dtype) and value not in unsteady and not _shares_maker(value))
         }
         self.scores = [value for value in _last_results(graph, unsteady) if value not in self.outputs.values()]
+
+    def keep_to_shared_scores(self) -> None:
+        """Those that two exports of a model share, whatever was folded: the inputs of a last softmax or sigmoid."""
+        makers = [_shares_maker(value) for value in self.outputs.values()]
+        self.scores = [maker.input(0) for maker in makers if maker]
 
     @property
     def values(self) -> list[Value]:

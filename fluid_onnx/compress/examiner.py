@@ -15,12 +15,15 @@ from fluid_onnx.compress.measures import Tally
 from fluid_onnx.compress.plans import Scheme
 from fluid_onnx.errors import FluidOnnxError
 from fluid_onnx.graph.copying import Twin
+from fluid_onnx.graph.element_types import is_float
 from fluid_onnx.graph.values import Value
 from fluid_onnx.passes.pipeline import run_passes
 from fluid_onnx.running.backends import Arrays
+from fluid_onnx.running.error_measures import magnitude
 from fluid_onnx.targets.onnxruntime.half_rounding import round_every_half
 
 MOST_KEPT_BYTES = 1 << 29  # of float32's results. Samples beyond that are not judged on
+_NUDGE = 2**-11  # of an input's largest value: a sixteenth of a level of 8 bits
 _TIMED_ROUNDS, _TIMED_SECONDS = 15, 3  # Timing ends at either, but not before the second round.
 
 
@@ -36,11 +39,13 @@ class Mark(NamedTuple):
 
 
 class Examiner:
-    def __init__(self, bench: Bench, watchlist: Watchlist) -> None:
+    def __init__(self, bench: Bench, watchlist: Watchlist, judge: Examiner | None = None) -> None:
+        """A `judge` gives the expected results in float32's place, for a like list of values."""
         self._bench, self._values = bench, watchlist.values
+        self._judge = judge or self
 
     def questions(self, samples: Sequence[Arrays]) -> list[Question]:
-        run, kept = self._load(None, self._values), 0
+        run, kept = self._judge._load(None, self._judge._values), 0
         questions = []
         for sample in samples:
             results = run(sample)
@@ -49,6 +54,21 @@ class Examiner:
             if kept > MOST_KEPT_BYTES:
                 break
         return questions
+
+    def loosened_by_noise(self, criteria: Sequence[Criterion], questions: Sequence[Question]) -> list[Criterion]:
+        """Each bound, plus how far the judge itself moves when its inputs move by next to nothing.
+
+        In a quantised model that tips some values to the next level, which later layers magnify.
+        """
+        random = np.random.default_rng(0)
+        nudged = self.questions([_nudged(question.sample, random) for question in questions])
+        loosened = []
+        for criterion in criteria:
+            pairs = zip(nudged, questions, strict=False)
+            tallies = [criterion.measure.tally(*(each.expected[criterion.value] for each in pair)) for pair in pairs]
+            noise = criterion.measure.error(tallies)
+            loosened.append(criterion._replace(bound=criterion.bound + (noise if math.isfinite(noise) else 0)))
+        return loosened
 
     def marks(self, scheme: Scheme, criteria: Sequence[Criterion], questions: Sequence[Question]) -> list[Mark]:
         values = list(dict.fromkeys(criterion.value for criterion in criteria))
@@ -67,7 +87,10 @@ class Examiner:
 
     def seconds(self, scheme: Scheme, sample: Arrays) -> tuple[float, float]:
         """The best time of a run on one thread: in float32, and compressed. The two take turns."""
-        runs = [self._load(each, self._bench.model.graph.outputs, threads=1) for each in (None, scheme)]
+        runs = [
+            examiner._load(each, examiner._bench.model.graph.outputs, threads=1)
+            for examiner, each in ((self._judge, None), (self, scheme))
+        ]
         rounds: list[list[float]] = []
         while len(rounds) < 2 or (len(rounds) < _TIMED_ROUNDS and sum(map(sum, rounds)) < _TIMED_SECONDS):
             rounds.append([_timed(run, sample) for run in runs])
@@ -85,6 +108,13 @@ class Examiner:
         if in_true_halves:
             round_every_half(graph, builder)
         return self._bench.load(twin.model, graph.outputs[-len(values) :], threads=threads)
+
+
+def _nudged(sample: Arrays, random: np.random.Generator) -> Arrays:
+    def nudge(array: np.ndarray) -> np.ndarray:
+        return (array + _NUDGE * magnitude(array) * random.uniform(-1, 1, array.shape)).astype(array.dtype)
+
+    return {name: nudge(array) if is_float(array.dtype) else array for name, array in sample.items()}
 
 
 def _unless_it_stops(run: Run, sample: Arrays) -> list[np.ndarray] | None:

@@ -28,6 +28,7 @@ class Compression:
     layers: dict[str, int]  # how many have each form
     float_size: int  # bytes, of the export without compression
     size: int = 0
+    baseline: str = "float32"  # what it is compared with
     kept_float: tuple[str, ...] = ()  # by --keep_float
     samples: int = 0  # that the errors were measured on
     has_real_samples: bool = False
@@ -48,24 +49,22 @@ class Compression:
         if self.seconds is None or self.float_seconds is None:
             return []
         ratio = self.float_seconds / self.seconds
-        verdict = "as fast as float32"
+        verdict = "as fast as"
         if ratio > _SAME_SPEED:
-            verdict = f"{ratio:.1f} times as fast as float32"
+            verdict = f"{ratio:.1f} times as fast as"
         elif ratio < 1 / _SAME_SPEED:
-            verdict = f"{1 / ratio - 1:.0%} slower than float32"
+            verdict = f"{1 / ratio - 1:.0%} slower than"
         times = f"{1000 * self.seconds:.3g} ms against {1000 * self.float_seconds:.3g} ms"
-        return [f"Speed: {verdict} here ({times}, in onnxruntime on one thread of this CPU)."]
+        return [f"Speed: {verdict} {self.baseline} here ({times}, in onnxruntime on one thread of this CPU)."]
 
     def _accuracy(self) -> list[str]:
         if not self.errors:
             return ["Accuracy and speed were not measured. Give real inputs with --calibration to hold it to a bound."]
         plural = "s" * (self.samples > 1)
+        samples = f"{self.samples} made-up input{plural}. --calibration takes real ones"
         if self.has_real_samples:
-            heading = f"Accuracy against float32, on {self.samples} sample{plural} not used to calibrate:"
-        else:
-            heading = (
-                f"Accuracy against float32, on {self.samples} made-up input{plural}. --calibration takes real ones:"
-            )
+            samples = f"{self.samples} sample{plural} not used to calibrate"
+        heading = f"Accuracy against {self.baseline}, on {samples}:"
         return [heading, *(f"  {error}" for error in self.errors)]
 
 

@@ -16,7 +16,7 @@ from fluid_onnx.running.backends import Arrays
 from fluid_onnx.support.progress import Progress
 
 KEPT_ROWS = 1024  # of each tensor, over all the samples
-FEWEST_ROWS = 8  # from one sample
+FEWEST_ROWS, MOST_ROWS = 8, 128  # from one sample
 _SPREADER = (5**0.5 - 1) / 2  # Its multiples, less their whole parts, spread evenly and follow no picture's width.
 # The first rows of a digest, before those that are picked from the tensor.
 _LOWEST, _HIGHEST, _COUNT, _PICKED = range(4)
@@ -42,33 +42,23 @@ def observe(
     if not channel_axes or not samples:
         return {}
     twin = Twin(bench.model)
-    rows = max(KEPT_ROWS // len(samples), FEWEST_ROWS)
+    rows = min(max(KEPT_ROWS // len(samples), FEWEST_ROWS), MOST_ROWS)
     axes = {twin.values[value]: axis for value, axis in channel_axes.items()}
     digests = _Digester(bench.builder, axes, rows).digests_of(twin.model.graph)
     watched = [value for value in channel_axes if twin.values[value] in digests]
     run = bench.load(twin.model, [digests[twin.values[value]] for value in watched])
-    seen: dict[Value, list[Observation]] = {value: [] for value in watched}
+    seen: list[list[np.ndarray]] = [[] for _ in watched]
     with Progress("Calibrating", len(samples)) as progress:
         for sample in samples:
-            for value, digest in zip(watched, run(sample), strict=True):
-                passes = digest.reshape(-1, _PICKED + rows, digest.shape[1])
-                if passes[:, _COUNT].any():
-                    seen[value].append(_of_one_run(passes))
+            for own, digest in zip(seen, run(sample), strict=True):
+                own += [digest] if digest[_COUNT].any() else []
             progress.advance()
-    return {value: _pooled(runs, len(samples)) for value, runs in seen.items() if runs}
+    return {value: _pooled(np.stack(own), len(samples)) for value, own in zip(watched, seen, strict=True) if own}
 
 
-def _of_one_run(passes: np.ndarray) -> Observation:
-    picked = passes[:, _PICKED:].reshape(-1, passes.shape[2])
-    places = (_fractions(passes.shape[1] - _PICKED) * len(picked)).astype(INT64)
-    extremes = np.stack([passes[:, _LOWEST].min(0), passes[:, _HIGHEST].max(0)])
-    return Observation(picked[places] if len(passes) > 1 else picked, extremes, float(passes[:, _COUNT, 0].sum()))
-
-
-def _pooled(runs: list[Observation], samples: int) -> Observation:
-    rows = np.concatenate([run.rows for run in runs])
-    extremes = np.concatenate([run.extremes for run in runs])
-    return Observation(rows, extremes, sum(run.count for run in runs) / samples)
+def _pooled(digests: np.ndarray, samples: int) -> Observation:
+    rows, extremes = (part.reshape(-1, digests.shape[2]) for part in (digests[:, _PICKED:], digests[:, :_COUNT]))
+    return Observation(rows, extremes, float(digests[:, _COUNT, 0].sum()) / samples)
 
 
 def _fractions(count: int) -> np.ndarray:
@@ -106,33 +96,48 @@ class _Digester:
         return builder.Concat(lowest, highest, count * np.ones((1, channels)), picked, axis=0)
 
     def _out_of_loop(self, loop: Node) -> dict[Value, Value]:
-        """As more state, which each pass appends to."""
+        """As more state, which each pass merges its own digest into."""
         (body,) = loop.subgraphs()
         digests = {}
         for value, digest in self.digests_of(body).items():
             self._builder.graph = body
-            carried, so_far = len(body.inputs) - 2, self._of_any_length(digest)
-            loop.inputs.append(self._nothing(digest))
+            carried, so_far = len(body.inputs) - 2, self._like(digest)
+            loop.inputs.append(self._blank(digest))
             body.inputs.append(so_far)
-            body.outputs.insert(1 + carried, self._builder.Concat(so_far, digest, axis=0))
-            digests[value] = self._of_any_length(digest, loop)
+            body.outputs.insert(1 + carried, self._merged(so_far, digest, body.inputs[0]))
+            digests[value] = self._like(digest, loop)
             loop.outputs.insert(carried, digests[value])
         return digests
+
+    def _merged(self, old: Value, new: Value, pass_number: Value) -> Value:
+        """The new pass takes its share of the picked rows, at other places each time."""
+        builder = self._builder
+
+        def both(start: int, end: int) -> list[Value]:
+            return [builder.slice(digest, [0], [start], [end]) for digest in (old, new)]
+
+        old_count, new_count = both(_COUNT, _PICKED)
+        count = old_count + new_count
+        lots = builder.cast(pass_number, FLOAT32) * _SPREADER + (np.arange(self._rows) / self._rows)[:, np.newaxis]
+        old_rows, new_rows = both(_PICKED, _PICKED + self._rows)
+        picked = builder.Where((lots - builder.Floor(lots)) * count < new_count, new_rows, old_rows)
+        lowest, highest = builder.Min(*both(_LOWEST, _HIGHEST)), builder.Max(*both(_HIGHEST, _COUNT))
+        return builder.Concat(lowest, highest, count, picked, axis=0)
 
     def _out_of_branch(self, branch: Node) -> dict[Value, Value]:
         digests = {}
         for arm in branch.subgraphs():
             for value, digest in self.digests_of(arm).items():
                 for each in branch.subgraphs():
-                    each.outputs.append(digest if each is arm else self._nothing(digest))
-                digests[value] = self._of_any_length(digest, branch)
+                    each.outputs.append(digest if each is arm else self._blank(digest))
+                digests[value] = self._like(digest, branch)
                 branch.outputs.append(digests[value])
         return digests
 
-    def _nothing(self, digest: Value) -> Value:
-        return self._builder.constant(np.zeros((0, int(digest.dims[1])), FLOAT32))
+    def _blank(self, digest: Value) -> Value:
+        return self._builder.constant(np.zeros((_PICKED + self._rows, int(digest.dims[1])), FLOAT32))
 
-    def _of_any_length(self, digest: Value, node: Node | None = None) -> Value:
-        value = Value(self._builder, FLOAT32, (self._builder.symbols.fresh(), digest.dims[1]))
+    def _like(self, digest: Value, node: Node | None = None) -> Value:
+        value = Value(self._builder, FLOAT32, digest.shape)
         value.node = node
         return value

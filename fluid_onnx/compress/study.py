@@ -16,11 +16,12 @@ from fluid_onnx.compress.calibration import calibration_samples, random_samples
 from fluid_onnx.compress.criteria import SCORES, Watchlist
 from fluid_onnx.compress.examiner import Examiner, Mark
 from fluid_onnx.compress.gains import Compression, MeasuredError
-from fluid_onnx.compress.guard import Guard
+from fluid_onnx.compress.guard import Guard, passes
 from fluid_onnx.compress.integer_region import Profit, Wiring, can_take_integers
 from fluid_onnx.compress.layer_weights import find_weights
 from fluid_onnx.compress.observing import Observation, observe
 from fluid_onnx.compress.plans import Ladders, Scheme, WeightForm
+from fluid_onnx.compress.unrounding import UnlikeOriginalError
 from fluid_onnx.errors import OutputError, UnsupportedError, UsageError
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.copying import computed_values, copy_of
@@ -48,14 +49,16 @@ def study(
     try:
         with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as scratch, Progress("Compressing"):
             return _study(Bench(model, builder, Path(scratch)), request, ladders, report)
+    except TimeoutError as error:
+        raise UnsupportedError(f"--{request.precision} has to run the model, which gave {error}.") from error
     except OSError as error:
         raise OutputError(f"{tempfile.gettempdir()}: compression needs room there: {error.strerror}.") from error
 
 
 def _study(bench: Bench, request: Request, ladders: Ladders, report: Compression) -> tuple[Scheme, Compression]:
-    samples, outputs = _samples_and_outputs(bench, request)
+    samples, network_outputs = _samples(bench, request)
     is_real = request.calibration is not None
-    watchlist = Watchlist(bench.model.graph, outputs, has_real_inputs=is_real)
+    watchlist = Watchlist(bench.model.graph, _outputs(bench.model, network_outputs), has_real_inputs=is_real)
     blank = Scheme(request.precision, request.abilities, {})
     if not samples or not watchlist.values:
         _refuse_unmeasurable(request, has_samples=bool(samples))
@@ -65,12 +68,15 @@ def _study(bench: Bench, request: Request, ladders: Ladders, report: Compression
     to_calibrate, to_judge = (samples[1::2], samples[::2]) if is_real else ([], samples)
     integers = _IntegerChoice(bench, request, to_calibrate)
     blank = replace(blank, seen=_ranges(bench, to_calibrate) if request.precision == "fp16" else integers.seen)
-    examiner = Examiner(bench, watchlist)
+    examiner = _examiner(bench, watchlist, request, network_outputs)
     questions = examiner.questions(to_judge)
     stride = max(len(to_calibrate) // SAMPLES_FOR_RANKING, 1)
     for_ranking = examiner.questions(to_calibrate[::stride][:SAMPLES_FOR_RANKING]) if to_calibrate else questions
     runs = [question.expected for question in questions]
     criteria = watchlist.criteria(runs, request.config, Roles(request.program).suppresses, request.max_error)
+    if request.original:
+        criteria = examiner.loosened_by_noise(criteria, questions) if request.max_error is None else criteria
+        _refuse_unlike_original(examiner.marks(blank, criteria, questions), request)
 
     ladders = integers.added_to(ladders)
     guard = Guard(examiner, criteria, for_ranking, questions, blank, ladders, integers.shares_of_work, integers.settle)
@@ -90,8 +96,8 @@ def _study(bench: Bench, request: Request, ladders: Ladders, report: Compression
     )
 
 
-def _samples_and_outputs(bench: Bench, request: Request) -> tuple[list[Arrays], dict[str, Value]]:
-    """Where the export decodes its scores, the outputs are those of the network before that."""
+def _samples(bench: Bench, request: Request) -> tuple[list[Arrays], Mapping[str, str]]:
+    """Also the network's last tensors, with Paddle's names for them, if the export goes on to decode them."""
     model = bench.model
     path = bench.write(copy_of(model))
     try:
@@ -104,10 +110,33 @@ def _samples_and_outputs(bench: Bench, request: Request) -> tuple[list[Arrays], 
         samples = calibration_samples(request.calibration, request.program, file, run)
     else:
         samples = random_samples(request.program, file, run)
-    if (bounds := network_bounds(file)) and bounds.outputs:
-        inner = {value.name: value for value in computed_values(model.graph)}
-        return samples, {paddles_name: inner[name] for name, paddles_name in bounds.outputs.items()}
-    return samples, dict(zip(model.output_names, model.graph.outputs, strict=True))
+    bounds = network_bounds(file)
+    return samples, bounds.outputs if bounds else {}
+
+
+def _outputs(model: Model, network_outputs: Mapping[str, str]) -> dict[str, Value]:
+    inner = {value.name: value for value in computed_values(model.graph)}
+    undecoded = {paddles_name: inner[name] for name, paddles_name in network_outputs.items()}
+    return undecoded or dict(zip(model.output_names, model.graph.outputs, strict=True))
+
+
+def _examiner(bench: Bench, watchlist: Watchlist, request: Request, network_outputs: Mapping[str, str]) -> Examiner:
+    if request.original is None:
+        return Examiner(bench, watchlist)
+    model = replace(request.original.model, input_names=bench.model.input_names)
+    judges_list = Watchlist(model.graph, _outputs(model, network_outputs), has_real_inputs=True)
+    watchlist.keep_to_shared_scores()
+    judges_list.keep_to_shared_scores()
+    return Examiner(bench, watchlist, Examiner(bench.with_model(model, request.original.builder), judges_list))
+
+
+def _refuse_unlike_original(marks: Sequence[Mark], request: Request) -> None:
+    if not passes(marks):
+        heading = (
+            f"{request.program.path}: without Paddle's own rounding it gives other results, so nothing was written."
+        )
+        advice = "Leave out --int8. If you can accept this, give --max_error."
+        raise UnlikeOriginalError("\n".join([heading, *(f"  {error}" for error in _worst_of_each(marks)), advice]))
 
 
 def _refuse_unmeasurable(request: Request, *, has_samples: bool) -> None:

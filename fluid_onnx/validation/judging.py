@@ -17,6 +17,7 @@ from fluid_onnx.errors import ValidationError
 from fluid_onnx.graph.element_types import FLOAT32
 from fluid_onnx.running.backend_process import Runtime
 from fluid_onnx.running.backends import DEFAULT_BACKEND, Arrays
+from fluid_onnx.running.operator_traits import Trait
 from fluid_onnx.running.pieces import Piece
 from fluid_onnx.running.ports import Ports
 from fluid_onnx.running.roles import Roles
@@ -340,6 +341,11 @@ class Judge:
         has_sequences = any(ports.program.variables[name].lod_level for name in ports.program.inputs)
         if has_sequences and not Roles(ports.program).detector:
             self._notes += notes.missing_offsets(ports, trials[0])
+        if not passed and ports.file.precision == "int8" and any(map(Trait.QUANTISES.fits, ports.program.block.walk())):
+            self._notes.append(
+                "--int8 has quantised this model anew, so the export lacks Paddle's own rounding, and differs by that. "
+                "Validate the export without --int8, and judge this one by the summary of its conversion."
+            )
         if kind == "drift" and self._chosen:
             self._notes += notes.precision_limits(trials, runs, self._chosen)
             self._notes.append("Leave out --expected_decimal and --rtol to be held to this model's own rounding.")

@@ -66,6 +66,8 @@ def rounding_of(checkpoint: Checkpoint, want: np.ndarray) -> Rounding:
 def reduced_precision(checkpoint: Checkpoint) -> str | None:
     """That of this checkpoint's coarsest weight, if compression has rounded any."""
     file = checkpoint.ports.file
+    if file.precision == "int8" and Trait.QUANTISES in checkpoint.traits:  # It was quantised anew, to other levels.
+        return file.precision
     read = {name for node in checkpoint.all_nodes() for name in node.input}.union(checkpoint.weights)
     dtypes = {file.declared_types.get(name) for name in read & file.weight_sizes.keys()}
     return next((precision for dtype, precision in WEIGHT_PRECISIONS[file.precision].items() if dtype in dtypes), None)

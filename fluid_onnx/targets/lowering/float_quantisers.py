@@ -23,16 +23,16 @@ def round_in_floats(node: Node, builder: ControlBuilder) -> Value:
     rounding = node.input(0).node
     assert rounding
     limits = np.iinfo(INT8)
-    levels = builder.Round(rounding.input(0) / _steps(rounding))
-    return builder.clip(levels, limits.min, limits.max) * _steps(node)
+    levels = builder.Round(rounding.input(0) / steps_of(rounding))
+    return builder.clip(levels, limits.min, limits.max) * steps_of(node)
 
 
 def widen_levels(node: Node, builder: ControlBuilder) -> Value:
     """The Cast is not folded, so a weight stays as narrow in the file as it was."""
-    return verbatim("Cast", node.input(0), dtype=FLOAT32, to=FLOAT32) * _steps(node)
+    return verbatim("Cast", node.input(0), dtype=FLOAT32, to=FLOAT32) * steps_of(node)
 
 
-def _steps(node: Node) -> np.ndarray:
+def steps_of(node: Node) -> np.ndarray:
     """Shaped to broadcast."""
     steps = node.input(1).load()
     later_axes = node.input(0).rank - 1 - node.attrs.get("axis", 1) if steps.ndim else 0
