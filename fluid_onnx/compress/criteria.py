@@ -47,14 +47,13 @@ class Watchlist:
             name: value
             for name, value in outputs.items()
             if value not in random and not value.is_sequence
-            if has_real_inputs or (is_float(value.dtype) and value not in unsteady and not _shares_maker(value))
+            if has_real_inputs or (is_float(value.dtype) and value not in unsteady and not _squashing_of(value))
         }
         self.scores = [value for value in _last_results(graph, unsteady) if value not in self.outputs.values()]
 
     def keep_to_shared_scores(self) -> None:
         """Those that two exports of a model share, whatever was folded: the inputs of a last softmax or sigmoid."""
-        makers = [_shares_maker(value) for value in self.outputs.values()]
-        self.scores = [maker.input(0) for maker in makers if maker]
+        self.scores = [last.scores for last in map(_squashing_of, self.outputs.values()) if last]
 
     @property
     def values(self) -> list[Value]:
@@ -83,14 +82,14 @@ class Watchlist:
     def _measure(self, value: Value, config: ModelConfig) -> Yardstick:
         if not is_float(value.dtype):
             return measures.VALUES
-        maker, rank = _shares_maker(value), len(value.shape or ())
-        is_softmax = maker is not None and maker.op_type == "Softmax"
+        last, rank = _squashing_of(value), len(value.shape or ())
+        is_softmax = last is not None and last.is_softmax
         reads_pictures = any(len(each.shape or ()) == 4 for each in self._graph.inputs)
         if rank == 3 and (config.task == "text recognition" or (is_softmax and reads_pictures)):
             return measures.CHARACTERS
         if rank == 4 and value.dims[1] == 1:
             return (
-                measures.BOXES_OF_TEXT if maker and not is_softmax and not _is_other_task(config) else measures.NUMBERS
+                measures.BOXES_OF_TEXT if last and not is_softmax and not _is_other_task(config) else measures.NUMBERS
             )
         if rank == 4 and (is_softmax or config.task == "segmentation"):
             return measures.PIXEL_CLASSES
@@ -103,11 +102,23 @@ def _is_other_task(config: ModelConfig) -> bool:
     return config.task not in (None, "text detection")
 
 
-def _shares_maker(value: Value) -> Node | None:
-    """The softmax or sigmoid that gives a value, if one does."""
+class _Squashing(NamedTuple):
+    scores: Value
+    is_softmax: bool  # or else a sigmoid
+
+
+def _squashing_of(value: Value) -> _Squashing | None:
+    """What makes shares of 1 from scores, if this value holds such shares."""
     while node := value.made_by(*RESHAPES, "Identity", "Max", "Transpose"):
         value = node.input(0)
-    return value.made_by("Sigmoid", "Softmax")
+    if node := value.made_by("Sigmoid", "Softmax"):
+        return _Squashing(node.input(0), node.op_type == "Softmax")
+    quotient = value.made_by("Div")
+    powers = quotient and quotient.input(0).made_by("Exp")
+    if quotient and powers and quotient.input(1).made_by("ReduceSum"):  # a softmax that is spelt out
+        shift = powers.input(0).made_by("Sub")
+        return _Squashing((shift or powers).input(0), True)
+    return None
 
 
 def _holds_boxes(value: Value, runs: Sequence[Mapping[Value, np.ndarray]]) -> bool:
