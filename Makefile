@@ -36,7 +36,7 @@ verdicts: $(VENV)/installed-test
 	$(BIN)/python -m tests.verdicts $(CASES) $(if $(ONLY),--only $(foreach pattern,$(ONLY),'$(pattern)'))
 
 # The table in docs/runtimes.md, from the models in TARGET_CASES. Then every recorded case, in every target.
-TARGET_CASES ?= $(or $(wildcard ../shared/models ../shared/faults),extras)
+TARGET_CASES ?= $(wildcard ../shared/models ../shared/faults)
 targets: $(VENV)/installed-test node_modules
 	$(BIN)/python extras/runtimes.py $(TARGET_CASES)
 	$(BIN)/python -m pytest $(WORKERS) --deep tests/targets/test_recorded_cases.py
