@@ -18,8 +18,9 @@ from fluid_onnx.graph.values import SMALL, Graph, Node, Value
 from fluid_onnx.makers.nn.activations import FLOOR
 from fluid_onnx.passes.prune import prune
 
-DROWNING = 1e-20  # beside a number of this size, the floor is a rounding error
-HUGE = 1e12  # a larger factor could bring the floor into sight
+# As float64, since NumPy would round a plain number to the type of a float16 weight.
+DROWNING = np.float64(1e-20)  # beside a number of this size, the floor is a rounding error
+HUGE = np.float64(1e12)  # a larger factor could bring the floor into sight
 
 _SUMS = {"Add", "Sub", "Sum"}
 _WEIGHTING = {"Conv", "Einsum", "Gemm", "MatMul"}

@@ -17,7 +17,7 @@ from onnx import helper, numpy_helper
 
 from fluid_onnx.errors import ValidationError
 from fluid_onnx.graph.element_types import BOOL, INT32, INT64
-from fluid_onnx.support.constants import PRECISION_KEY, PRECISIONS, RENAMED_KEY
+from fluid_onnx.support.constants import OPTIONS_KEY, PRECISION_KEY, PRECISIONS, RENAMED_KEY
 from fluid_onnx.write.files import real_path
 
 FEWEST_WEIGHTS = 5  # A smaller constant is a setting, such as a threshold, a zero point or the scales of a resize.
@@ -99,6 +99,14 @@ class OnnxFile:
             return {str(new): str(old) for new, old in json.loads(self.metadata[RENAMED_KEY]).items()}
         except (KeyError, ValueError, AttributeError):
             return {}
+
+    @property
+    def target(self) -> str | None:
+        """What `--target` was, if the export was given one."""
+        try:
+            return str(json.loads(self.metadata[OPTIONS_KEY])["target"])
+        except (KeyError, ValueError, TypeError):
+            return None
 
     def input_shape(self, name: str) -> list[int | None] | None:
         """The declared sizes, None for each that is dynamic."""

@@ -27,7 +27,7 @@ from fluid_onnx.validation.checkpoints import find_checkpoints, upstream
 from fluid_onnx.validation.false_names import false_names
 from fluid_onnx.validation.inner_faults import find_inner_fault
 from fluid_onnx.validation.jitter import jittered_runs
-from fluid_onnx.validation.obstacles import describe_shapes, explain_failure
+from fluid_onnx.validation.obstacles import advise_a_target, describe_shapes, explain_failure
 from fluid_onnx.validation.outputs import Outputs
 from fluid_onnx.validation.own_errors import Finding
 from fluid_onnx.validation.proof import Proof
@@ -238,6 +238,7 @@ class Judge:
                 self._notes.append(
                     f"The same file matches in {DEFAULT_BACKEND}, so the fault is {self._runtime.name}'s."
                 )
+                self._notes += advise_a_target(self._runtime, self._ports.file)
         return diagnosis.jump(trace, wrong, inner)
 
     def _explain(self, attempt: _Attempt, trace: Trace | None) -> Diagnosis | None:

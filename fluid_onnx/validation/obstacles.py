@@ -12,6 +12,7 @@ from fluid.installing import pasteable
 from fluid.run.worker import WorkerError
 from fluid_onnx.errors import ValidationError
 from fluid_onnx.running.backend_process import Runtime
+from fluid_onnx.running.backends import DEFAULT_BACKEND
 from fluid_onnx.running.onnx_file import OnnxFile, describe_node, origins, reads
 from fluid_onnx.running.ports import Ports
 from fluid_onnx.support.progress import Progress
@@ -33,6 +34,7 @@ def explain_failure(
         return ValidationError(f"{runtime.name} hung on {file.name} with {shapes}: {error}. Raise --timeout to wait.")
     what = {"load": "cannot load", "crash": "crashed on"}.get(error.stage, "cannot run")
     lines = [f"{runtime.name} {runtime.version()} {what} {file.name} with {shapes}: {plain_cause(error)}"]
+    lines += advise_a_target(runtime, file)
     position = first_failing_node(runtime, file, feed)
     if position is not None:
         node = file.model.graph.node[position]
@@ -51,6 +53,12 @@ def explain_failure(
         elif not runtime.backend.takes_open_sizes and position is not None and _computes_sizes(file, position):
             lines.append(f"The node depends on sizes that fixed shapes would fold away. Try converting with: {flags}")
     return ValidationError("\n".join(lines))
+
+
+def advise_a_target(runtime: Runtime, file: OnnxFile) -> list[str]:
+    if runtime.name in (DEFAULT_BACKEND, file.target):
+        return []
+    return [f"The file was not written for {runtime.name}. Convert with: --target {runtime.name}"]
 
 
 def describe_shapes(feed: Mapping[str, np.ndarray]) -> str:

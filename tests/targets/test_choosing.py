@@ -129,6 +129,17 @@ def test_a_missing_web_package_is_named(capsys, tmp_path, monkeypatch, web_packa
     assert "npm install onnxruntime-web" in said
 
 
+def test_validation_advises_the_target_that_a_file_lacks(paddle, capsys, tmp_path, out):
+    model = build(lambda x: (x * 100).astype("int64").astype("uint8"), tmp_path / "model", x=floats(40)).path
+    words = ["validate", "-m", model, "-s", out, "--backend", "opencv", "--a", "-9", "--b", "9"]
+    convert(model, out)
+    status, said, _ = command(capsys, *words)
+    assert status == 1
+    assert "Convert with: --target opencv" in said
+    convert(model, out, target="opencv")
+    assert command(capsys, *words)[0] == 0
+
+
 def test_deploy_backend_chooses_the_target(capsys, out):
     words = ["convert", "-m", DIGITS, "-s", out, "--deploy_backend"]
     assert "trtexec" in command(capsys, *words, "tensorrt")[1]
