@@ -1,6 +1,7 @@
 """Users' makers, claimed layers and custom operators."""
 
 import json
+import os
 import re
 
 import numpy as np
@@ -9,7 +10,7 @@ import pytest
 
 import fluid_onnx
 from fluid_onnx.ops import node_maker
-from tests.converting import ROOT, X, Y, command, linear_model, node_types, run
+from tests.converting import ROOT, X, Y, command, linear_model, node_types, python, run
 from tests.harness import assert_matches, build, floats
 from tests.tiny_models import add_op, add_var, combined, linear_desc, linear_pir, pir_op, write
 
@@ -65,6 +66,12 @@ def test_an_entry_point(monkeypatch, tmp_path, out, plugin):
     monkeypatch.syspath_prepend(tmp_path)
     fluid_onnx.convert(linear_model(tmp_path, ("cube", {})), out)
     assert_matches(run(out, x=X)[0], Y**3)
+    # A command looks for plug-ins in a quicker way first.
+    alone = tmp_path / "alone.onnx"
+    python(
+        "convert.py", "-m", tmp_path / "model", "-s", alone, env={**os.environ, "PYTHONPATH": str(tmp_path)}, check=True
+    )
+    assert alone.read_bytes() == out.read_bytes()
 
 
 def test_a_maker_that_is_never_called(capsys, tmp_path, out, plugin):

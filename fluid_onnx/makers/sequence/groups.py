@@ -1,7 +1,7 @@
 """Runs a computation on padded sequences, in groups of like length.
 
 One batch padded to its longest sequence could be thousands of times larger than the job. A group is at most
-half as large again as its rows, and the longest length falls by a third from each group to the next.
+an eighth larger than its rows, and the longest length falls by a ninth or more from each group to the next.
 """
 
 from __future__ import annotations
@@ -14,7 +14,8 @@ from fluid_onnx.graph.element_types import INT64
 from fluid_onnx.makers.sequence.offsets import column, counted, flat, indices, lengths_of, ranked, where
 from fluid_onnx.ops import Scope, Value
 
-FREE_ROWS = 128  # this much padding costs less than another group
+ROWS_A_PADDED_ONE = 8
+FREE_ROWS = 32  # this much more padding costs less than another group
 
 
 @dataclass(frozen=True)
@@ -88,7 +89,8 @@ def _over_groups(
         done, *results = carried
         waiting = scope.slice(all_lengths, [0], [done], [filled])
         longest = counted(scope, scope.Gather(waiting, [0]))
-        fits = scope.CumSum(2 * longest - 3 * waiting, 0) < 2 * FREE_ROWS
+        excess = ROWS_A_PADDED_ONE * (longest - waiting) - waiting
+        fits = scope.CumSum(excess, 0) < ROWS_A_PADDED_ONE * FREE_ROWS
         count = counted(scope, scope.reduce("ReduceSum", scope.cast(fits, INT64), keepdims=True))
         lengths = scope.assume(scope.slice(waiting, [0], [0], [count]), [count])
         members = scope.assume(scope.slice(order, [0], [done], [done + count]), [count])
