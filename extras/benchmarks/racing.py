@@ -205,7 +205,7 @@ def _ways(job: Job, rivals: Rivals, scratch: Path) -> list[Way]:
 def _for_openvino(program: Path, parameters: Path | None, scratch: Path) -> str:
     """OpenVINO finds a model's files only under the usual names."""
     if parameters is None:
-        return str(program.parent)
+        return str(program)
     stem = scratch / "direct"
     for suffix, source in ((".pdmodel", program), (".pdiparams", parameters)):
         stem.with_suffix(suffix).unlink(missing_ok=True)
