@@ -25,8 +25,9 @@ if TYPE_CHECKING:
 
 class Runtime:
     def __init__(self, backend: str, timeout: float) -> None:
-        self.name = backend
+        self._choice = backend
         self.backend = backends.named(backend)
+        self.name = self.backend.name
         self._timeout = timeout
         self._worker = None
         if self.backend.server:
@@ -59,7 +60,7 @@ class Runtime:
             return {name: tensor.data for name, tensor in results.items()}
         stage: Stage = "load"
         try:
-            run = backends.load(self.name, path, self._timeout, optimise=optimise)
+            run = backends.load(self._choice, path, self._timeout, optimise=optimise)
             stage = "run"
             return run(feed)
         except Exception as error:  # onnxruntime's exceptions have no base of their own.

@@ -10,7 +10,7 @@ import os
 import sys
 import threading
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, NamedTuple
 
@@ -106,6 +106,10 @@ def _load_onnxruntime(onnxruntime: Any, loading: Loading) -> Runner:
     return run
 
 
+def _load_unfused(onnxruntime: Any, loading: Loading) -> Runner:
+    return _load_onnxruntime(onnxruntime, loading._replace(optimise=False))
+
+
 def _load_openvino(openvino: Any, loading: Loading) -> Runner:
     import numpy as np
 
@@ -182,7 +186,9 @@ WEB = Backend(
     can_skip_optimising=True,
     takes_open_sizes=True,
 )
-BACKENDS = {backend.name: backend for backend in (ONNXRUNTIME, OPENVINO, OPENCV, WEB)}
+# It computes just what the nodes say. onnxruntime's fusions may not, in a quantised file that is for another runtime.
+UNFUSED = replace(ONNXRUNTIME, load=_load_unfused)
+BACKENDS = {backend.name: backend for backend in (ONNXRUNTIME, OPENVINO, OPENCV, WEB)} | {"unfused": UNFUSED}
 
 # It runs every export, so it tells a fault of the file from a fault of another runtime.
 DEFAULT_BACKEND = ONNXRUNTIME.name

@@ -38,7 +38,7 @@ TENSORRT = Target(
     title="TensorRT",
     opsets=OPSETS,
     abilities=Abilities(replace(_BASE.kernels, rows=_ROWS), _QUIRKS),
-    backend="onnxruntime",
+    backend="unfused",
     passes_after=NEEDED_PASSES,
     workarounds=parser_forms.WORKAROUNDS,
     limits=parser_limits.LIMITS,
