@@ -87,15 +87,16 @@ def megabytes(field):
     return int(kilobytes) * 1024 / 1e6
 
 
-def times_of(run, seconds):
-    """Of each run, for about so long."""
+def times_of(run, seconds, threads):
+    """Of each run, for about so long. On one thread, the time that it waits for a busy processor does not count."""
     times = []
-    total = 0
-    while total < seconds:
+    end = time.perf_counter() + seconds
+    while not times or time.perf_counter() < end:
+        busy = time.process_time()
         start = time.perf_counter()
         run()
-        times.append(time.perf_counter() - start)
-        total += times[-1]
+        elapsed = time.perf_counter() - start
+        times.append(min(elapsed, time.process_time() - busy) if threads == 1 else elapsed)
     return times
 
 
@@ -110,7 +111,7 @@ def serve(load, request, answers):
     np.savez(request["outputs"], *outputs)
     print(json.dumps({"pid": os.getpid(), "seconds": seconds, "megabytes": megabytes("VmHWM") - idle}), file=answers)
     while duration := json.loads(sys.stdin.readline()):
-        print(json.dumps(times_of(run, duration)), file=answers)
+        print(json.dumps(times_of(run, duration, request["threads"])), file=answers)
 
 
 def main():

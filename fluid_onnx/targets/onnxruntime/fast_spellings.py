@@ -1,4 +1,4 @@
-"""Equal spellings that onnxruntime runs faster on a CPU. docs/performance.md has the measurements."""
+"""Equal spellings that onnxruntime runs faster on a CPU."""
 
 from __future__ import annotations
 
