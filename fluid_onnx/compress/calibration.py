@@ -24,7 +24,7 @@ RANDOM_SAMPLES = 2
 MOST_SAMPLES = 1024
 
 
-def random_samples(program: Program, file: OnnxFile, run: Runner) -> list[Arrays]:
+def random_samples(program: Program, file: OnnxFile, run: Runner, most_bytes: float) -> list[Arrays]:
     """Inputs of the first sizes that the model takes. A cut's inner inputs cannot be made up, so it gets none."""
     if (bounds := network_bounds(file)) and bounds.inputs:
         feeder = _feeder(program, file)
@@ -33,12 +33,15 @@ def random_samples(program: Program, file: OnnxFile, run: Runner) -> list[Arrays
     if not all(isinstance(source.value, str) for source in binding.inputs.values()):
         return []
     inputs = RandomInputs(program, binding.fixed_shapes(), 0, 1, seed=0)
+    batch = 1 if inputs.has_images else 2
     for height, width in SIZES:
-        feed = inputs.feed(Sizes(2, height, width, freed=True))
+        feed = inputs.feed(Sizes(batch, height, width, freed=True))
         sample = {
             name: feed[str(value)].data if level is None else np.array(feed[str(value)].lod[level], np.int64)
             for name, (value, level) in binding.inputs.items()
         }
+        if sum(array.nbytes for array in sample.values()) > most_bytes:
+            continue
         try:
             run(sample)
         except Exception:  # the network does not take that size

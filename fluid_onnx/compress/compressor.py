@@ -29,7 +29,7 @@ from fluid_onnx.write.writer import file_size
 MOST_OF_WEIGHTS = 0.8
 MOST_OF_FILE = 0.9
 # Without data, only a model this small is run unasked. Running takes several times its size in memory.
-MOST_RUN_UNASKED = 16 * 2**20
+MOST_RUN_UNASKED = 12 * 10**6
 
 
 class Original(NamedTuple):

@@ -22,7 +22,7 @@ from fluid_onnx.running.backends import Arrays
 from fluid_onnx.running.error_measures import magnitude
 from fluid_onnx.targets.onnxruntime.half_rounding import round_every_half
 
-MOST_KEPT_BYTES = 1 << 29  # of float32's results. Samples beyond that are not judged on
+MOST_KEPT_BYTES = 1 << 28  # of float32's results. Samples beyond that are not judged on
 _NUDGE = 2**-11  # of an input's largest value: a sixteenth of a level of 8 bits
 _TIMED_ROUNDS, _TIMED_SECONDS = 15, 3  # Timing ends at either, but not before the second round.
 
@@ -45,6 +45,8 @@ class Examiner:
         self._judge = judge or self
 
     def questions(self, samples: Sequence[Arrays]) -> list[Question]:
+        if not samples:
+            return []
         run, kept = self._judge._load(None, self._judge._values), 0
         questions = []
         for sample in samples:

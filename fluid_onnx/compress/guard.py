@@ -14,6 +14,7 @@ from fluid_onnx.compress.plans import Ladders, Scheme, WeightForm, bytes_in
 from fluid_onnx.graph.values import Value
 from fluid_onnx.support.progress import Progress
 
+SAMPLES_FOR_RANKING = 4
 _ANSWERS_WEIGHT = 0.1  # in a layer's harm. On a few samples they change by chance, where numbers change steadily
 _LEAST_COST = 0.01  # of a step, as a share of the model's size or work
 
@@ -27,8 +28,8 @@ class _Step(NamedTuple):
 class Guard:
     examiner: Examiner
     criteria: Sequence[Criterion]
-    for_ranking: Sequence[Question]
-    for_judging: Sequence[Question]
+    held_out: Sequence[Question]
+    calibrating: Sequence[Question]
     blank: Scheme  # with every weight as it is
     ladders: Ladders
     shares_of_work: Mapping[Value, float]  # of the weights that can compute in integers
@@ -60,12 +61,20 @@ class Guard:
                 progress.advance()
         return *(best or self._try(steps)), at_first
 
+    def marks_of(self, scheme: Scheme) -> list[Mark]:
+        """On the samples that were held out. But a scheme that fails on the others gets those marks."""
+        marks = self.examiner.marks(scheme, self.criteria, self.held_out)
+        if not passes(marks) or not self.calibrating:
+            return marks
+        other_marks = self.examiner.marks(scheme, self.criteria, self.calibrating)
+        return marks if passes(other_marks) else other_marks
+
     def _try(self, steps: Sequence[_Step]) -> tuple[Scheme, list[Mark]]:
         ladders = dict(self.ladders)
         for weight, form in steps:
             ladders[weight] = ladders[weight][ladders[weight].index(form) :]
         scheme = replace(self.blank, forms=self.settle(ladders))
-        return scheme, self.examiner.marks(scheme, self.criteria, self.for_judging)
+        return scheme, self.marks_of(scheme)
 
     def _ranked_steps(self) -> list[_Step]:
         """By the harm that each undoes, for what it costs."""
@@ -93,13 +102,12 @@ class Guard:
         return sorted(in_order, key=lambda step: -worths[step])
 
     def _harms(self, choices: Sequence[tuple[Value, WeightForm]]) -> dict[tuple[Value, WeightForm], float]:
-        harms = {}
+        harms, questions = {}, self.calibrating or self.held_out
+        few = questions[:: max(len(questions) // SAMPLES_FOR_RANKING, 1)][:SAMPLES_FOR_RANKING]
         with Progress("Ranking layers", len(choices)) as progress:
             for weight, form in choices:
                 scheme = replace(self.blank, forms={weight: form})
-                harms[weight, form] = math.fsum(
-                    map(_harm, self.examiner.marks(scheme, self.criteria, self.for_ranking))
-                )
+                harms[weight, form] = math.fsum(map(_harm, self.examiner.marks(scheme, self.criteria, few)))
                 progress.advance()
         return harms
 

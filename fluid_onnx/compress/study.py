@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 import tempfile
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
@@ -37,8 +38,8 @@ from fluid_onnx.support.progress import Progress
 if TYPE_CHECKING:
     from fluid_onnx.compress.compressor import Request
 
-SAMPLES_FOR_RANKING = 4
 _PER_CHANNEL_OPSET = 13
+_MOST_FED_UNASKED = 2**21  # bytes of one made-up input. The tensors of a larger picture would take too much memory
 
 
 def study(
@@ -69,17 +70,16 @@ def _study(bench: Bench, request: Request, ladders: Ladders, report: Compression
     integers = _IntegerChoice(bench, request, to_calibrate)
     blank = replace(blank, seen=_ranges(bench, to_calibrate) if request.precision == "fp16" else integers.seen)
     examiner = _examiner(bench, watchlist, request, network_outputs)
-    questions = examiner.questions(to_judge)
-    stride = max(len(to_calibrate) // SAMPLES_FOR_RANKING, 1)
-    for_ranking = examiner.questions(to_calibrate[::stride][:SAMPLES_FOR_RANKING]) if to_calibrate else questions
-    runs = [question.expected for question in questions]
+    held_out, calibrating = examiner.questions(to_judge), examiner.questions(to_calibrate)
+    runs = [question.expected for question in held_out]
     criteria = watchlist.criteria(runs, request.config, Roles(request.program).suppresses, request.max_error)
-    if request.original:
-        criteria = examiner.loosened_by_noise(criteria, questions) if request.max_error is None else criteria
-        _refuse_unlike_original(examiner.marks(blank, criteria, questions), request)
+    if request.original and request.max_error is None:
+        criteria = examiner.loosened_by_noise(criteria, held_out)
 
     ladders = integers.added_to(ladders)
-    guard = Guard(examiner, criteria, for_ranking, questions, blank, ladders, integers.shares_of_work, integers.settle)
+    guard = Guard(examiner, criteria, held_out, calibrating, blank, ladders, integers.shares_of_work, integers.settle)
+    if request.original:
+        _refuse_unlike_original(guard.marks_of(blank), request)
     spared = guard.spare_the_worst(request.keep_float) if request.keep_float else []
     scheme, marks, marks_at_first = guard.search()
     float_seconds, seconds = examiner.seconds(scheme, to_judge[0])
@@ -87,7 +87,7 @@ def _study(bench: Bench, request: Request, ladders: Ladders, report: Compression
     return replace(scheme, spared=spared), replace(
         report,
         kept_float=tuple(weights[stored].label for stored in spared),
-        samples=len(questions),
+        samples=len(held_out),
         has_real_samples=is_real,
         errors=_worst_of_each(marks),
         errors_at_first=_worst_of_each(marks_at_first),
@@ -109,7 +109,9 @@ def _samples(bench: Bench, request: Request) -> tuple[list[Arrays], Mapping[str,
     if request.calibration:
         samples = calibration_samples(request.calibration, request.program, file, run)
     else:
-        samples = random_samples(request.program, file, run)
+        samples = random_samples(
+            request.program, file, run, math.inf if request.asks_for_a_trial else _MOST_FED_UNASKED
+        )
     bounds = network_bounds(file)
     return samples, bounds.outputs if bounds else {}
 

@@ -69,6 +69,23 @@ def test_it_is_judged_on_the_samples_that_did_not_calibrate(fragile, tmp_path):
     assert "on 8 samples not used to calibrate" in result.summary()
 
 
+def test_the_samples_that_calibrate_must_pass_too(paddle, tmp_path):
+    """Only they reach the half of the weights that does not bear rounding."""
+    large = normal(WIDTH, WIDTH, seed=1) * 100
+    weights = np.vstack([normal(WIDTH, 2 * WIDTH), np.hstack([large + normal(WIDTH, WIDTH, seed=2), large])])
+
+    def network(x):
+        halves = x @ parameter(weights)
+        return halves[:, :WIDTH] - halves[:, WIDTH:]
+
+    example = build(network, tmp_path / "model", x=floats(1, 2 * WIDTH))
+    samples = np.random.default_rng(0).uniform(-1, 1, (4, 2 * WIDTH))
+    samples[::2, WIDTH:] = 0
+    np.savez(tmp_path / "rows.npz", x=samples)
+    result = convert(example.path, tmp_path / "int8.onnx", int8=True, calibration=tmp_path / "rows.npz")
+    assert result.compression.layers == {"with 16-bit weights": 1}
+
+
 def test_it_says_no_with_status_1_and_leaves_the_output(fragile, tmp_path, capsys):
     (out := tmp_path / "int8.onnx").write_text("as it was")
     flags = ["--int8", "--calibration", samples_like(fragile, tmp_path), "--max_error", "1e-6", "--json"]
