@@ -26,7 +26,7 @@ log = logging.getLogger(__name__)
 class Purpose(Enum):
     NEEDED = auto()  # the results, or the size of the file, depend on it
     SPEED = auto()  # left out by --no_optimize
-    SPEED_IN_FLOAT32 = auto()  # also left out before compression
+    SPEED_IN_FLOAT32 = auto()  # also left out by --fp16
 
 
 @dataclass(frozen=True)
