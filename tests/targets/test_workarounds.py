@@ -12,6 +12,7 @@ F = paddle.nn.functional
 WHOLE = np.arange(1, 201, dtype="float32")
 LARGE = np.array([2**30 + 1, 2**24 + 1, -(2**30) - 3, 2**31 - 1, 5], "int32")
 DIVISORS = np.array([2**30 + 2, 3, 7, -11, -(2**30)], "int32")
+SPECIAL = np.array([np.nan, 1, np.inf, -np.inf, 0, np.nan] * 3, "float32")
 
 
 def reads_its_output_again(x):
@@ -27,6 +28,11 @@ def divides_by_another_norm(x, y):
     return y / paddle.linalg.vector_norm(x, axis=1, keepdim=True)
 
 
+def classifies_scalars(x):
+    """OpenCV never writes these results. There are many, so that stale memory cannot match them all."""
+    return [check(x[place]) for place in range(len(SPECIAL)) for check in (paddle.isnan, paddle.isinf)]
+
+
 FAULTS = {
     "remainders of floats": ("openvino", lambda x, y: (x // y, x % y), {"x": WHOLE - 99, "y": np.float32([0.1])}),
     "quotients that are whole": ("openvino", lambda x, y: paddle.floor(x / y), {"x": WHOLE * 3, "y": WHOLE}),
@@ -34,7 +40,7 @@ FAULTS = {
     "an output that is read again": ("opencv", reads_its_output_again, {"x": floats((2, 3), 4)}),
     "a false hard swish": ("opencv", gates_another_tensor, {"x": floats(2, 4), "y": floats(2, 4)}),
     "a false normalisation": ("opencv", divides_by_another_norm, {"x": floats(2, 4), "y": floats(2, 4)}),
-    "tests of a scalar": ("opencv", lambda x: (paddle.isnan(x.sum()), paddle.isinf(x.sum())), {"x": floats(3)}),
+    "tests of a scalar": ("opencv", classifies_scalars, {"x": SPECIAL}),
     "crossed bounds": ("opencv", lambda x: F.hardtanh(x, 2.0, 1.0), {"x": floats((2, 5))}),
     "stacked weights": ("opencv", lambda x: x @ weight(1, 4, 3), {"x": floats((2, 7), 2, 4)}),
     "large softplus": ("opencv", lambda x: F.log_sigmoid(x), {"x": np.array([-120, -3, 0, 2, 95], "float32")}),
