@@ -53,6 +53,54 @@ def test_multiclass_nms(rounds, by_class):
         check(detect, b=boxes, s=given(*(some_scores(random, *shape) for shape in score_shapes)), n=given(*counts))
 
 
+def test_multiclass_nms_on_a_shortlist(rounds):
+    """Many classes, and many more boxes than are kept. Where boxes crowd, the first pass does not fill the quota."""
+    from tests.cases.modern.detection import multiclass_nms
+
+    for seed in range(rounds // 2):
+        random = np.random.default_rng(seed)
+        settings = [nms_settings(random) | {"keep_top_k": pick(random, 1, 3, 12)} for _ in range(4)]
+        shapes = [(pick(random, 1, 3), pick(random, 1, 40, 150)) for _ in range(2)]
+        scores = [
+            some_scores(random, batch, 1, count) * some_scores(random, batch, 9, count) for batch, count in shapes
+        ]
+        scores[1][-1] *= pick(random, 0, 0.3, 1)  # an image with no candidates, or few
+
+        def detect(b, s, settings=settings):
+            return [result for each in settings for result in multiclass_nms(b, s, **each)]
+
+        check(detect, b=given(*(some_boxes(random, *shape) for shape in shapes)), s=given(*scores))
+
+
+def test_multiclass_nms_looks_past_a_crowd_of_better_boxes():
+    """The best 60 boxes of one class are nearly one, so most detections lie beyond the shortlist."""
+    from tests.cases.modern.detection import multiclass_nms
+
+    random = np.random.default_rng(0)
+    boxes = [random_boxes(batch, batch, count, extent=300) for batch, count in ((1, 100), (3, 130))]
+    scores = [random.random((len(each), 9, each.shape[1]), "float32") / 2 for each in boxes]
+    for own_boxes, own_scores in zip(boxes, scores, strict=True):
+        own_boxes[-1, :60] = random.uniform([400, 400, 450, 450], [400.5, 400.5, 450.5, 450.5], (60, 4))
+        own_scores[-1, 2, :60] += 0.5
+    check(lambda b, s: multiclass_nms(b, s, keep_top_k=3), b=given(*boxes), s=given(*scores))
+
+
+def test_a_score_that_is_nan_hides_no_other():
+    from tests.cases.modern.detection import multiclass_nms
+
+    random = np.random.default_rng(0)
+    boxes = [random_boxes(batch, batch, count, extent=300) for batch, count in ((1, 90), (4, 70))]
+    scores = [random.random((len(each), 40, each.shape[1]), "float32") for each in boxes]
+    for each in scores:
+        each[random.random(each.shape) < 0.2] = np.nan
+
+    def detect(b, s):
+        settings = [{"keep_top_k": 5}, {"keep_top_k": -1}, {"nms_top_k": 1}, {"nms_eta": 0.9, "nms_threshold": 0.7}]
+        return [result for each in settings for result in multiclass_nms(b, s, score_threshold=0.95, **each)]
+
+    check(detect, b=given(*boxes), s=given(*scores))
+
+
 def test_matrix_nms(paddle, rounds):
     for seed in range(rounds // 2):
         random = np.random.default_rng(seed)

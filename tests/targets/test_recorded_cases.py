@@ -16,6 +16,7 @@ EVERYWHERE = """
     2.6.2-linalg-products 2.6.2-quantisation-halves_and_limits 2.6.2-recurrent-gru 2.6.2-recurrent-lstm
     2.6.2-resizing-other_ranks 2.6.2-resizing-nearest 2.6.2-tempting-shifts_that_cancel
     2.6.2-signal-real_transforms_dynamic 2.6.2-indexing-index_smaller_than_its_tensor
+    2.6.2-detection-nms_of_many_classes
 """.split()  # noqa: SIM905
 WITH_DYNAMIC_LOOPS = """
     1.8.5-control-array_filled_by_a_counter 1.8.5-control-array_of_several_shapes 1.8.5-control-beam_search

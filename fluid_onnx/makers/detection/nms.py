@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,7 +12,7 @@ from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.element_types import FLOAT32, INT32, INT64
 from fluid_onnx.graph.opsets import TO_END
 from fluid_onnx.graph.quirks import Quirk
-from fluid_onnx.makers.detection import geometry, polygons
+from fluid_onnx.makers.detection import geometry, polygons, shortlist
 from fluid_onnx.makers.detection.batches import (
     best_of_each_image,
     count_by_image,
@@ -71,7 +72,11 @@ def _among_shared_boxes(operator: Operator, scope: Scope, boxes: Value, scores: 
     """Boxes [N, M, 4] and scores [N, C, M]. Each class's detections come best first."""
     scores, labels = _foreground(operator, scope, scores)
     candidates = _candidates(operator, scope, boxes, scores)
-    places = _survivors(operator, candidates)
+    suppress, quota = partial(_survivors, operator), operator.attr("keep_top_k")
+    if shortlist.pays(candidates, quota):
+        places = shortlist.survivors_that_matter(candidates, suppress, quota)
+    else:
+        places = suppress(candidates)
     counts = count_by_image(scope, candidates.images(places), scope.dim(scores, 0))
     places, counts = _keep_top(operator, candidates, places, counts)
     rows = _rows(candidates, places, scope.Gather(labels, candidates.classes(places)), candidates.scores_at(places))

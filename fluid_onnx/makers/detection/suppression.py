@@ -72,7 +72,8 @@ class Candidates:
         # NonZero is slow, so it sees only the stretches of scores that hold a candidate.
         batch, length, count = scope.dims(self.scores)
         stretches = scope.reshape(self.scores, [scope.product([batch, count]), length])
-        held = seq.where(scope, scope.reduce("ReduceMax", stretches, [1]) > self.threshold)
+        has_nan = scope.IsNaN(scope.reduce("ReduceSum", stretches, [1]))  # which may hide the best from ReduceMax
+        held = seq.where(scope, has_nan | (scope.reduce("ReduceMax", stretches, [1]) > self.threshold))
         places = seq.where(scope, seq.flat(scope, scope.Gather(stretches, held) > self.threshold))
         return self.within_limit(scope.Gather(held, places // self._divisor(1)) * length + places % self._divisor(1))
 

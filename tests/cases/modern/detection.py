@@ -43,6 +43,14 @@ def nms_of_shared_boxes(b, s):
     return each_variant(b, s)
 
 
+@case(b=boxes((1, 30), (3, 50), (1, 4)), s=scores((1, 9, 30), (3, 9, 50), (1, 9, 4), blank=0))
+def nms_of_many_classes(b, s):
+    """On a shortlist. In the second, one class leads and its boxes suppress each other, so the list is too short."""
+    crowded = {"keep_top_k": 3, "nms_threshold": 0.01, "score_threshold": 0.2}
+    first_class = paddle.concat([s[:, :1], s[:, 1:] * 0.3], 1)
+    return multiclass_nms(b, s, keep_top_k=2, background_label=0) + multiclass_nms(b, first_class, **crowded)
+
+
 @case(b=boxes((2, 30), (1, 40), extent=3, odd=True), s=scores((2, 2, 30), (1, 2, 40)))
 def nms_of_odd_boxes(b, s):
     return multiclass_nms(b, s, nms_top_k=20) + multiclass_nms(b, s, normalized=False, nms_threshold=0.1)
@@ -55,7 +63,8 @@ def nms_of_boxes_by_class(b, s, n):
 
 @case(b=boxes((2, 6), (2, 0)), s=scores((2, 3, 6), (2, 3, 0)), only="3")
 def nms_of_no_boxes(b, s):
-    return [*multiclass_nms(b, s), *ops.matrix_nms(b, s, 0.1, 0.2, 4, 4, return_index=True)]
+    on_a_shortlist = multiclass_nms(b, paddle.concat([s] * 3, 1), keep_top_k=2)
+    return [*multiclass_nms(b, s), *on_a_shortlist, *ops.matrix_nms(b, s, 0.1, 0.2, 4, 4, return_index=True)]
 
 
 def rotated_boxes(seed, *shape):
