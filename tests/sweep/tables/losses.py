@@ -38,8 +38,9 @@ CALLS = [
         "F.softmax_with_cross_entropy", LOGITS, index("n", 1, high=4), numeric_stable_mode=EITHER, return_softmax=True
     ),
     call("F.nll_loss", SCORES, LABELS, each(None, WEIGHTS), reduction=REDUCTIONS),
-    # Paddle corrupts its heap when it sums over many rows and ignores a late one.
-    call("F.nll_loss", tensor(4, 4), index(4, high=4), each(None, WEIGHTS), ignore_index=1, reduction=REDUCTIONS),
+    call("F.nll_loss", SCORES, LABELS, each(None, WEIGHTS), ignore_index=1, reduction="none"),
+    # Where Paddle sums over the rows, it writes past the end of its result for each ignored one but the first.
+    call("F.nll_loss", tensor(4, 4), exact([1, 3, 0, 3], "int64"), each(None, WEIGHTS), 1, each("mean", "sum")),
     call("F.nll_loss", tensor("n", 4, "m"), index("n", "m", high=4), reduction=REDUCTIONS),
     call("F.kl_div", MATRIX, MATRIX, each("none", "mean", "sum", "batchmean"), log_target=EITHER),
     call("F.log_loss", tensor("n", 1, low=0, high=1), tensor("n", 1, low=0, high=1), epsilon=each(1e-4, 0.0)),
