@@ -15,6 +15,7 @@ from fluid_onnx.running.error_measures import absolute_error, magnitude, overall
 from fluid_onnx.running.matching import BOX, CLASS, SCORE, is_detections
 from fluid_onnx.running.operator_traits import Trait
 from fluid_onnx.running.ports import Ports
+from fluid_onnx.validation import close_calls
 from fluid_onnx.validation.rounding import OF_PRECISION, OF_TYPE
 
 DEFAULT_DECIMAL = 5
@@ -81,8 +82,12 @@ class EarnedBounds:
         return any(gap.absolute <= most.absolute and gap.relative <= most.relative for most in self.earned[tensor])
 
     def _is_ruined(self, tensor: str, got: np.ndarray, want: np.ndarray, gap: Gap) -> bool:
-        loss = gap.absolute if self._ports.holds_shares(tensor) else gap.relative
+        holds_shares = self._ports.holds_shares(tensor)
+        loss = gap.absolute if holds_shares else gap.relative
         if not self._may_be_ruined or loss <= MOST_LOSS:
+            return False
+        may_be_tipped = holds_shares and self._ports.file.precision in close_calls.PRECISIONS
+        if may_be_tipped and close_calls.are_all_that_differs(got, want):
             return False
         return is_detections(want) or overall_error(got, want) > _HARMLESS_OVERALL
 
