@@ -14,6 +14,7 @@ from fluid_onnx.compress import unrounding
 from fluid_onnx.compress.compressor import Original, Request, choose_scheme
 from fluid_onnx.compress.gains import Compression
 from fluid_onnx.passes.pipeline import run_passes
+from fluid_onnx.targets.narrow_forms import CPU_KERNELS
 from fluid_onnx.translate.walk import Converted
 from fluid_onnx.write.labelling import label
 
@@ -32,6 +33,17 @@ def undo_quantisation(
     if wrapper:
         wrapper.join()
     return Original(original.model, original.scope)
+
+
+def advice_on_speed(converted: Converted, options: ConversionOptions) -> list[str]:
+    """For a model that Paddle quantised, whose users may expect it to be fast as it is."""
+    is_for_cpu_kernels = options.runtime.narrow_forms.integer_kernels is CPU_KERNELS
+    if not is_for_cpu_kernels or not unrounding.has_quantised_convolutions(converted.model.graph):
+        return []
+    return [
+        "The export rounds as Paddle does, which on a CPU can be slower than float32. "
+        "--int8 --calibration PATH quantises it anew, for speed."
+    ]
 
 
 def compress(

@@ -14,7 +14,7 @@ from fluid.program import Program
 from fluid.read import hashes
 from fluid.read.configs.choosing import load_config, needed_preparation
 from fluid.read.configs.model_config import ModelConfig
-from fluid_onnx.api.compressing import compress, undo_quantisation
+from fluid_onnx.api.compressing import advice_on_speed, compress, undo_quantisation
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.api.conversion_result import ConversionResult, TensorInfo, data_note, describe_release
 from fluid_onnx.api.opening import OpenedModel, opened_model
@@ -194,7 +194,7 @@ def _report(
 ) -> ConversionResult:
     model, program = converted.model, converted.scope.program
     compression = compression and replace(compression, size=written.size)
-    notes = [*remarks, *(compression.lines() if compression else ())]
+    notes = [*remarks, *(compression.lines() if compression else advice_on_speed(converted, options))]
     if model.opset != (asked := options.opset_version or DEFAULT_OPSET):
         reason = f"{converted.opset_reason} needs it" if converted.opset_reason else "no lower one is written"
         notes.insert(0, f"The opset is {model.opset}, not {asked}, because {reason}.")

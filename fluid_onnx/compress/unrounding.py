@@ -26,8 +26,15 @@ def is_quantised(graph: Graph) -> bool:
     return any(node.op_type in ("QuantizeLinear", "DequantizeLinear") for node in graph.walk())
 
 
+def has_quantised_convolutions(graph: Graph) -> bool:
+    return any(node.op_type == "Conv" and node.input(0).made_by("DequantizeLinear") for node in graph.walk())
+
+
 def unrounding_passes(*, keeps_clipping: bool) -> list[Pass]:
-    """A quantiser also cuts off what lies beyond its levels. Some models have learnt to rely on that."""
+    """A quantiser also cuts off what lies beyond its levels. Some models have learnt to rely on that.
+
+    In place of a Relu, that costs nothing. Elsewhere it takes a kernel of its own, and so only with `keeps_clipping`.
+    """
 
     def without_rounding(node: Node, rewriter: Rewriter) -> Value | None:
         levels = node.input(0)
@@ -37,7 +44,8 @@ def unrounding_passes(*, keeps_clipping: bool) -> list[Pass]:
         rounding = levels.made_by("QuantizeLinear")
         if rounding is None or not node.input(1).is_const:
             return None
-        x = _clipped(rounding, rewriter.builder) if keeps_clipping else _unclipped(rounding)
+        is_free = rewriter.sole(rounding.input(0), "Relu") is not None and not steps_of(rounding).ndim
+        x = _clipped(rounding, rewriter.builder) if keeps_clipping or is_free else _unclipped(rounding)
         gain = steps_of(node) / steps_of(rounding)
         return x if (gain == 1).all() else x * gain
 
