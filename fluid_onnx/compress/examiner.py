@@ -73,8 +73,18 @@ class Examiner:
         return loosened
 
     def marks(self, scheme: Scheme, criteria: Sequence[Criterion], questions: Sequence[Question]) -> list[Mark]:
+        """A half file runs as on a CPU and as on a GPU, and gets the worse marks. A near-tie may tip in either."""
+        on_cpu = self._marks(scheme, criteria, questions, in_true_halves=False)
+        if scheme.precision != "fp16":
+            return on_cpu
+        on_gpu = self._marks(scheme, criteria, questions, in_true_halves=True)
+        return [max(both, key=lambda mark: mark.error) for both in zip(on_gpu, on_cpu, strict=True)]
+
+    def _marks(
+        self, scheme: Scheme, criteria: Sequence[Criterion], questions: Sequence[Question], *, in_true_halves: bool
+    ) -> list[Mark]:
         values = list(dict.fromkeys(criterion.value for criterion in criteria))
-        run = self._load(scheme, values, in_true_halves=scheme.precision == "fp16")
+        run = self._load(scheme, values, in_true_halves=in_true_halves)
         tallies: list[list[Tally]] = [[] for _ in criteria]
         for sample, expected in questions:
             results = _unless_it_stops(run, sample)

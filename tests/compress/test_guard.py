@@ -13,7 +13,7 @@ from fluid_onnx.compress.gains import Compression
 from fluid_onnx.compress.text_regions import boxes_in
 from fluid_onnx.running import backends
 from tests.compress.models import WIDTH, error_of, normal, samples_like, trained
-from tests.harness import build, floats, parameter
+from tests.harness import build, floats, given, parameter
 
 WIDE = 256
 
@@ -217,3 +217,16 @@ def test_bad_calibration_data_is_refused_and_the_output_kept(arrays, message, fr
     with pytest.raises(UsageError, match=f"bad.npz.*{message}"):
         convert(fragile.path, tmp_path / "int8.onnx", int8=True, calibration=tmp_path / "bad.npz")
     assert (tmp_path / "int8.onnx").read_text() == "as it was"
+
+
+def test_a_choice_that_tips_only_as_a_cpu_runs_half_layers_is_noticed(paddle, tmp_path):
+    """The first class leads until its weights are rounded. Rounding the sums too makes a tie, which it wins again."""
+    last_digit = np.finfo(np.float16).eps
+    weights = np.zeros((256, 64), "float32")
+    weights[:, :2] = [1 + 0.4 * float(last_digit), 1]
+    weights[0, 1] += last_digit
+    ones = np.ones((4, 256), "float32")
+    example = build(lambda x: (x @ parameter(weights)).argmax(1), tmp_path / "model", x=given(ones[:1], ones))
+    np.savez(tmp_path / "ones.npz", x=ones)
+    with pytest.raises(CompressionError, match="gains too little"):
+        convert(example.path, tmp_path / "half.onnx", fp16=True, calibration=tmp_path / "ones.npz")
