@@ -60,9 +60,9 @@ def test_multiclass_nms_on_a_shortlist(rounds):
     for seed in range(rounds // 2):
         random = np.random.default_rng(seed)
         settings = [nms_settings(random) | {"keep_top_k": pick(random, 1, 3, 12)} for _ in range(4)]
-        shapes = [(pick(random, 1, 3), pick(random, 1, 40, 150)) for _ in range(2)]
+        classes, shapes = pick(random, 9, 10), [(pick(random, 1, 3), pick(random, 1, 40, 150)) for _ in range(2)]
         scores = [
-            some_scores(random, batch, 1, count) * some_scores(random, batch, 9, count) for batch, count in shapes
+            some_scores(random, batch, 1, count) * some_scores(random, batch, classes, count) for batch, count in shapes
         ]
         scores[1][-1] *= pick(random, 0, 0.3, 1)  # an image with no candidates, or few
 

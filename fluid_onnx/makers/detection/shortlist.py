@@ -17,7 +17,7 @@ from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.makers.detection.batches import count_by_image
 from fluid_onnx.makers.detection.suppression import Candidates
 from fluid_onnx.makers.sequence import offsets as seq
-from fluid_onnx.ops import Value
+from fluid_onnx.ops import Scope, Value
 
 FIRST_PASS_QUOTAS = 8  # the first pass takes this many boxes for each detection that is wanted
 FEWEST_CLASSES = 8  # with fewer, there are too few scores to gain by leaving some out
@@ -63,7 +63,17 @@ def _merits(candidates: Candidates) -> Value:
     """Each box's best score. A NaN may hide that from ReduceMax, so in an image that has one, all boxes are hopeful."""
     scope, scores = candidates.scope, candidates.scores
     has_nan = scope.IsNaN(scope.reduce("ReduceSum", scope.Flatten(scores, axis=1), [1], keepdims=True))
-    return scope.Where(has_nan, np.inf, scope.reduce("ReduceMax", scores, [1]))
+    return scope.Where(has_nan, np.inf, _best_over_classes(scope, scores))
+
+
+def _best_over_classes(scope: Scope, scores: Value) -> Value:
+    """In two halves where it can be: onnxruntime reduces a middle axis quickly only if the first is longer than 1."""
+    batch, classes, count = scope.dims(scores)
+    if not isinstance(classes, int) or classes % 2:
+        return scope.reduce("ReduceMax", scores, [1])
+    halves = scope.reshape(scores, [scope.product([batch, 2]), classes // 2, count])
+    best = scope.reshape(scope.reduce("ReduceMax", halves, [1]), [batch, 2, count])
+    return scope.Max(scope.Gather(best, 0, axis=1), scope.Gather(best, 1, axis=1))
 
 
 def _shortlist(candidates: Candidates, positions: Value, floors: Value) -> Candidates:

@@ -63,7 +63,7 @@ def nms_of_boxes_by_class(b, s, n):
 
 @case(b=boxes((2, 6), (2, 0)), s=scores((2, 3, 6), (2, 3, 0)), only="3")
 def nms_of_no_boxes(b, s):
-    on_a_shortlist = multiclass_nms(b, paddle.concat([s] * 3, 1), keep_top_k=2)
+    on_a_shortlist = multiclass_nms(b, paddle.concat([s] * 4, 1), keep_top_k=2)
     return [*multiclass_nms(b, s), *on_a_shortlist, *ops.matrix_nms(b, s, 0.1, 0.2, 4, 4, return_index=True)]
 
 
