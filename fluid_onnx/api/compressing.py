@@ -5,23 +5,25 @@ from __future__ import annotations
 from collections.abc import Mapping
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from fluid.read.configs.model_config import ModelConfig
 from fluid_onnx.api.conversion_options import ConversionOptions
 from fluid_onnx.api.sizing import translate_at_real_sizes
 from fluid_onnx.api.whole_job import WholeJob
 from fluid_onnx.compress import unrounding
-from fluid_onnx.compress.compressor import Original, Request, choose_scheme
-from fluid_onnx.compress.gains import Compression
 from fluid_onnx.passes.pipeline import run_passes
 from fluid_onnx.targets.narrow_forms import CPU_KERNELS
 from fluid_onnx.translate.walk import Converted
 from fluid_onnx.write.labelling import label
 
+if TYPE_CHECKING:
+    from fluid_onnx.compress.gains import Compression
+
 
 def undo_quantisation(
     converted: Converted, job: WholeJob, config: ModelConfig, options: ConversionOptions, *, keeps_clipping: bool
-) -> Original | None:
+) -> unrounding.Original | None:
     """For a model that Paddle quantised, and that is to be calibrated anew. Return its usual export, to judge by."""
     if not (options.int8 and options.calibration and unrounding.is_quantised(converted.model.graph)):
         return None
@@ -32,7 +34,7 @@ def undo_quantisation(
     run_passes(original.model, original.scope, options.passes)
     if wrapper:
         wrapper.join()
-    return Original(original.model, original.scope)
+    return unrounding.Original(original.model, original.scope)
 
 
 def advice_on_speed(converted: Converted, options: ConversionOptions) -> list[str]:
@@ -48,13 +50,15 @@ def advice_on_speed(converted: Converted, options: ConversionOptions) -> list[st
 
 def compress(
     converted: Converted,
-    original: Original | None,
+    original: unrounding.Original | None,
     config: ModelConfig,
     metadata: Mapping[str, str],
     options: ConversionOptions,
 ) -> Compression | None:
     if options.precision is None:
         return None
+    from fluid_onnx.compress.compressor import Request, choose_scheme  # slow to import
+
     request = Request(
         precision=options.precision,
         abilities=options.runtime.narrow_forms,

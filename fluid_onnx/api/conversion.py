@@ -8,7 +8,7 @@ from concurrent.futures import ThreadPoolExecutor
 from contextlib import contextmanager
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from fluid.program import Program
 from fluid.read import hashes
@@ -21,7 +21,6 @@ from fluid_onnx.api.opening import OpenedModel, opened_model
 from fluid_onnx.api.sizing import translate_at_real_sizes
 from fluid_onnx.api.targeting import advice_on_targets, refuse_obstacles
 from fluid_onnx.api.whole_job import WholeJob
-from fluid_onnx.compress.gains import Compression
 from fluid_onnx.compress.unrounding import UnlikeOriginalError
 from fluid_onnx.errors import OpsetError, UnsupportedError, UsageError, our_faults_in
 from fluid_onnx.graph.values import Value
@@ -36,6 +35,9 @@ from fluid_onnx.write.files import PathLike, protecting
 from fluid_onnx.write.labelling import label
 from fluid_onnx.write.serialise import serialise
 from fluid_onnx.write.writer import needs_external_data, write_single_file, write_with_external_data
+
+if TYPE_CHECKING:
+    from fluid_onnx.compress.gains import Compression
 
 
 def convert(

@@ -11,7 +11,6 @@ from typing import Any
 import onnx
 
 from fluid.read.configs.choosing import ConfigOptions
-from fluid_onnx.compress.plans import PASS_NAMES
 from fluid_onnx.errors import UsageError
 from fluid_onnx.passes.pipeline import Pass, Purpose
 from fluid_onnx.support.constants import DECODERS, DEFAULT_OPSET, LOWEST_ASKED_OPSET, PRECISIONS
@@ -153,6 +152,10 @@ class ConversionOptions(ConfigOptions):
             raise UsageError(f"{flags} cannot be used with --target {self.target}: {reason}.")
 
     def _check_shown_passes(self) -> None:
+        if not self.shown_passes:
+            return
+        from fluid_onnx.compress.plans import PASS_NAMES  # slow to import
+
         known = [*(step.name for step in self.passes), *PASS_NAMES.get(self.precision or "", ())]
         for name in self.shown_passes:
             if name not in known:

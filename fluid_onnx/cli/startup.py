@@ -20,6 +20,7 @@ from fluid_onnx.support.installed import installed_plugins
 
 PARTS = ("defs", "checker", "shape_inference")
 RARELY = 200_000  # new objects between searches for garbage, of which a conversion makes little
+SHORT_WAIT = 0.0005  # seconds. The thread that hashes the model waits this long for the interpreter, twice a chunk
 
 
 def import_lightly(args: argparse.Namespace) -> None:
@@ -30,6 +31,7 @@ def import_lightly(args: argparse.Namespace) -> None:
     if args.owns_process and not (needs_all or "onnx" in sys.modules or installed_plugins()):
         os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")  # NumPy's idle threads spin, and slow its import
         gc.set_threshold(RARELY)
+        sys.setswitchinterval(SHORT_WAIT)
         process.loads_makers_on_demand = True
         _import_parts_of_onnx()
         atexit.register(gc.freeze)  # searching the graph for garbage as Python exits would take a tenth of the time

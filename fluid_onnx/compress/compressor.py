@@ -6,7 +6,6 @@ from collections import Counter
 from collections.abc import Collection
 from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import NamedTuple
 
 from fluid.program import Program
 from fluid.read.configs.model_config import ModelConfig
@@ -14,7 +13,7 @@ from fluid_onnx.compress import nibbles
 from fluid_onnx.compress.gains import Compression
 from fluid_onnx.compress.layer_weights import LayerWeight, find_weights
 from fluid_onnx.compress.plans import Scheme, WeightForm, bytes_in, ladders_without_data
-from fluid_onnx.compress.unrounding import is_quantised
+from fluid_onnx.compress.unrounding import Original, is_quantised
 from fluid_onnx.errors import CompressionError, UsageError
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.copying import Twin, copy_of
@@ -30,13 +29,6 @@ MOST_OF_WEIGHTS = 0.8
 MOST_OF_FILE = 0.9
 # Without data, only a model this small is run unasked. Running takes several times its size in memory.
 MOST_RUN_UNASKED = 12 * 10**6
-
-
-class Original(NamedTuple):
-    """The usual export of a model that Paddle quantised. It takes float32's place as the judge."""
-
-    model: Model
-    builder: ControlBuilder
 
 
 @dataclass(frozen=True)

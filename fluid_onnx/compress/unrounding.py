@@ -6,16 +6,25 @@ Their weights keep the values that Paddle gave them.
 
 from __future__ import annotations
 
+from typing import NamedTuple
+
 import numpy as np
 
 from fluid_onnx.errors import CompressionError
 from fluid_onnx.graph.control import ControlBuilder
 from fluid_onnx.graph.element_types import FLOAT32, INT8
-from fluid_onnx.graph.values import Graph, Node, Value
+from fluid_onnx.graph.values import Graph, Model, Node, Value
 from fluid_onnx.passes.pipeline import Pass
 from fluid_onnx.passes.prune import prune
 from fluid_onnx.passes.rewriter import Rewriter
 from fluid_onnx.targets.lowering.float_quantisers import steps_of
+
+
+class Original(NamedTuple):
+    """The usual export of a model that Paddle quantised. It takes float32's place as the judge."""
+
+    model: Model
+    builder: ControlBuilder
 
 
 class UnlikeOriginalError(CompressionError):
