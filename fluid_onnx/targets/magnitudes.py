@@ -7,12 +7,13 @@ from collections.abc import Iterable, Iterator, Mapping
 
 import numpy as np
 
-from fluid_onnx.graph.element_types import INT32, INT64
+from fluid_onnx.graph.element_types import INT32, INT64, is_float
 from fluid_onnx.graph.inference import ARITHMETIC
 from fluid_onnx.graph.simplify import RESHAPES
 from fluid_onnx.graph.values import Graph, Node, Value
 
 LARGEST_INT32 = 2**31 - 1
+_LARGEST_TERM = 2**20  # The sum of a few larger numbers passes 2 ** 24, beyond which float32 skips integers.
 
 # Each element of their result is an element of an input.
 MOVES = frozenset(
@@ -48,9 +49,20 @@ Links = Mapping[Value, list[Value]]
 
 def large_integers(graph: Graph) -> set[Value]:
     """What is computed from a constant beyond 32 bits, or from an input that is no size, index or length."""
-    inputs = [value for value in graph.inputs if _is_wide(value)]
-    huge = [*filter(_is_huge, graph.constants()), *_huge_fills(graph)]
-    if not inputs and not huge:
+    return _computed_from(graph, list(filter(_is_wide, graph.inputs)), LARGEST_INT32)
+
+
+def integers_beyond_float32(graph: Graph) -> set[Value]:
+    """Likewise, but from smaller constants too, and from floats that become no size, index or length."""
+    casts = [node for node in graph.walk() if node.op_type == "Cast" and is_float(node.input(0).dtype)]
+    unknown = [*graph.inputs, *(node.outputs[0] for node in casts)]
+    return _computed_from(graph, list(filter(_is_wide, unknown)), _LARGEST_TERM)
+
+
+def _computed_from(graph: Graph, unknown: list[Value], largest: int) -> set[Value]:
+    """From those of the `unknown` values that their use does not show to be small, or a constant beyond `largest`."""
+    huge = list(_huge_constants(graph, largest))
+    if not unknown and not huge:
         return set()
     results_of: dict[Value, list[Value]] = defaultdict(list)
     no_larger_than: dict[Value, list[Value]] = defaultdict(list)
@@ -63,7 +75,7 @@ def large_integers(graph: Graph) -> set[Value]:
                 if not _shrinks(node):
                     no_larger_than[result].append(source)
     known_small = _reached(small, no_larger_than)
-    return _reached([*huge, *(value for value in inputs if value not in known_small)], results_of, known_small)
+    return _reached([*huge, *(value for value in unknown if value not in known_small)], results_of, known_small)
 
 
 def _shrinks(node: Node) -> bool:
@@ -79,18 +91,13 @@ def _is_wide(value: Value) -> bool:
     return value.dtype in (INT32, INT64)
 
 
-def _is_beyond_32_bits(array: np.ndarray) -> bool:
-    return bool(((array > LARGEST_INT32) | (array < -LARGEST_INT32 - 1)).any())
+def _huge_constants(graph: Graph, largest: int) -> Iterator[Value]:
+    def is_beyond(array: np.ndarray) -> bool:
+        return bool(((array > largest) | (array < -largest - 1)).any())
 
-
-def _is_huge(constant: Value) -> bool:
-    return constant.dtype == INT64 and any(map(_is_beyond_32_bits, constant.blocks()))
-
-
-def _huge_fills(graph: Graph) -> Iterator[Value]:
+    yield from (value for value in graph.constants() if _is_wide(value) and any(map(is_beyond, value.blocks())))
     for node in graph.walk():
-        is_integer_fill = node.op_type == "ConstantOfShape" and node.outputs[0].dtype == INT64
-        if is_integer_fill and _is_beyond_32_bits(node.attrs["value"]):
+        if node.op_type == "ConstantOfShape" and _is_wide(node.outputs[0]) and is_beyond(node.attrs["value"]):
             yield node.outputs[0]
 
 

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Collection
 from functools import cached_property
 
 from fluid_onnx.graph.builder import Builder
-from fluid_onnx.graph.element_types import FLOAT16, is_float, is_integer
+from fluid_onnx.graph.element_types import FLOAT16, FLOAT32, is_float, is_integer
 from fluid_onnx.graph.inference import ARITHMETIC, LAYERS
 from fluid_onnx.graph.values import Dim, Graph, Node, Value
-from fluid_onnx.targets.magnitudes import MOVES, large_integers
+from fluid_onnx.targets.magnitudes import MOVES, integers_beyond_float32, large_integers
 
 _STEPS = ("Ceil", "Floor", "Mod", "Round")
 _PASS_DIGITS_ON = {*ARITHMETIC, *MOVES, "Abs", "Cast", "Clip", "Neg", "Relu"}
@@ -51,6 +51,13 @@ class Survey:
         return set(self.graph.reads())
 
     @cached_property
+    def only_made_float32(self) -> set[Value]:
+        """What a Cast to float32 reads, and nothing else does."""
+        counts = Counter(self.graph.reads())
+        counts.subtract(node.input(0) for node in self.nodes_of(["Cast"]) if node.outputs[0].dtype == FLOAT32)
+        return {value for value, others in counts.items() if not others}
+
+    @cached_property
     def steps_in_half(self) -> bool:
         """A network whose layers are in float16 does not count: there, a few more digits are mere rounding."""
         halves = [node for node in self._nodes if any(value.dtype == FLOAT16 for value in node.outputs)]
@@ -60,6 +67,11 @@ class Survey:
     def large_integers(self) -> set[Value]:
         """Integer tensors that may hold any number, unlike sizes, indices and lengths."""
         return large_integers(self.graph)
+
+    @cached_property
+    def integers_beyond_float32(self) -> set[Value]:
+        """Those, and others that float32 may not hold exactly."""
+        return integers_beyond_float32(self.graph)
 
     @cached_property
     def made_whole(self) -> set[Value]:

@@ -54,7 +54,9 @@ def _needs_64_bits(node: Node, survey: Survey) -> bool:
 
 
 def _reads_large_integers(node: Node, survey: Survey) -> bool:
-    return is_integer(node.input(0).dtype) and node.input(0) in survey.large_integers
+    """A sum that only becomes a float32, as that of a mask does in a mean, loses nothing."""
+    is_large = is_integer(node.input(0).dtype) and node.input(0) in survey.integers_beyond_float32
+    return is_large and not (node.op_type.startswith("Reduce") and node.outputs[0] in survey.only_made_float32)
 
 
 def _has_open_kernel(node: Node, survey: Survey) -> bool:

@@ -28,7 +28,7 @@ def _reads_no_floats(node: Node, survey: Survey) -> bool:
 
 def _reads_small_integers(node: Node, survey: Survey) -> bool:
     """Counts and offsets, which float32 holds exactly up to 2 ** 24."""
-    return node.input(0).dtype in (INT32, INT64) and node.input(0) not in survey.large_integers
+    return node.input(0).dtype in (INT32, INT64) and node.input(0) not in survey.integers_beyond_float32
 
 
 def compute_in_floats(node: Node, builder: ControlBuilder) -> Value:
