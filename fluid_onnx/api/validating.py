@@ -32,6 +32,7 @@ from fluid_onnx.validation.saved_reference import SavedReference, save_reference
 from fluid_onnx.validation.settings import ValidationOptions
 from fluid_onnx.validation.subject import Subject
 from fluid_onnx.validation.verdict import ValidationResult
+from fluid_onnx.validation.widened import restore_paddles_tensors
 from fluid_onnx.write.files import PathLike, atomic_write, is_same_file, protecting, real_path, writable_target
 
 Paddles = Callable[[str], Paddle]  # gives the one that runs under an interpreter
@@ -201,6 +202,7 @@ class _Job:
         try:
             with Runtime(options.backend, options.timeout) as runtime, tempfile.TemporaryDirectory() as scratch:
                 file = OnnxFile(self._export(Path(scratch)), Path(scratch))
+                restore_paddles_tensors(file.model.graph)
                 check_destinations(options, [*sources, file.path, *file.data_files])
                 runtime.version()  # A runtime that is missing is said before the long part.
                 yield runtime, file, Path(scratch)

@@ -80,7 +80,7 @@ class _Widening:
         if layer is None:
             return None
         if layer.groups > 1:
-            return self._depthwise(layer) if layer.is_depthwise and layer.x in self._wide else None
+            return self._depthwise(layer, node) if layer.is_depthwise and layer.x in self._wide else None
         reads_wide = layer.x in self._wide
         gives_wide = node.outputs[0] in self._wanted
         if not reads_wide and not gives_wide:
@@ -96,12 +96,13 @@ class _Widening:
         x = self._wide.get(layer.x, layer.x)
         if not gives_wide:
             return layer.over(x, weights, layer.bias)
-        return self._narrowed(layer.over(x, weights, _wide_bias(layer)), layer.outputs)
+        return self._narrowed(layer.over(x, weights, _wide_bias(layer)), node, layer.outputs)
 
-    def _depthwise(self, layer: Convolution) -> Value:
+    def _depthwise(self, layer: Convolution, node: Node) -> Value:
         channels = _filled(layer.outputs)
         weights = layer.new_weights(_with_copies, [channels, 1, *layer.kernel])
-        return self._narrowed(layer.over(self._wide[layer.x], weights, _wide_bias(layer), channels), layer.outputs)
+        wide = layer.over(self._wide[layer.x], weights, _wide_bias(layer), channels)
+        return self._narrowed(wide, node, layer.outputs)
 
     def step(self, node: Node, rewriter: Rewriter) -> Value | None:
         pictures = _pictures_of(node)
@@ -111,9 +112,11 @@ class _Widening:
             return None
         inputs = [value if value is None else self._wide.get(value, value) for value in node.inputs]
         result = rewriter.builder.node(node.op_type, inputs, **node.attrs)[0]
-        return self._narrowed(result, int(pictures[0].dims[1]))
+        return self._narrowed(result, node, int(pictures[0].dims[1]))
 
-    def _narrowed(self, wide: Value, channels: int) -> Value:
+    def _narrowed(self, wide: Value, replaced: Node, channels: int) -> Value:
+        if name := replaced.outputs[0].name:  # as validation/widened.py reads it
+            wide.name = f"{name}/{channels}of{_filled(channels)}"
         narrow = wide.builder.Slice(wide, [0], [channels], [1])
         self._wide[narrow] = wide
         return narrow
