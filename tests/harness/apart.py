@@ -1,4 +1,4 @@
-"""Save a traced case in a process of its own, as Paddle 3.3 crashes at random when it traces some loops."""
+"""Save a traced case in a process of its own, as Paddle 3.3 crashes or raises at random when it traces some loops."""
 
 import multiprocessing
 import os
@@ -11,7 +11,7 @@ import_paddle()  # once, in the server that the processes are forked from
 _FRESH = multiprocessing.get_context("spawn")
 _FORKED = multiprocessing.get_context("forkserver") if os.name == "posix" else _FRESH
 _FORKED.set_forkserver_preload([__name__])
-# A fork starts at once, but shares its addresses and its hashes with the last, and so might crash as that one did.
+# A fork starts at once, but shares its addresses and its hashes with the last, and so might fail as that one did.
 _ATTEMPTS = [_FORKED, *[_FRESH] * 5]
 
 
@@ -23,7 +23,7 @@ def save_named_case(family, name, folder):
         process = context.Process(target=_save, args=(family, name, folder))
         process.start()
         process.join()
-        if process.exitcode >= 0:  # Only a crash is tried again, not an exception.
+        if process.exitcode == 0:  # Only Paddle runs there. A case that it cannot save fails every attempt.
             break
     assert process.exitcode == 0, f"Paddle did not save {family}-{name}"
 
