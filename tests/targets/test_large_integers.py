@@ -37,3 +37,14 @@ def test_a_mask_of_integers_may_be_summed_for_a_mean(assert_right, tmp_path):
         return (x * mask.astype("float32")).sum(1) / (mask.sum(1).astype("float32") + 1)
 
     assert_right(build(mean, tmp_path / "model", x=floats((2, 3), 6), mask=ints((2, 3), 6, high=2)), "openvino")
+
+
+@pytest.mark.parametrize(("axis", "keepdim"), [(1, False), (-1, True), (None, False)])
+def test_a_sum_that_becomes_a_float_is_right_where_terms_cancel_or_pass_32_bits(axis, keepdim, assert_right, tmp_path):
+    terms = np.int32([[2**30 + 3, 4, -(2**30)], [-(2**29), 1, 2**29 + 1]])
+
+    def totals(cancelling, large):
+        return [x.sum(axis, keepdim=keepdim).astype("float32") for x in (cancelling, large)]
+
+    inputs = {"cancelling": given(terms), "large": given(np.full((2, 3), 2_000_000_001, np.int32))}
+    assert_right(build(totals, tmp_path / "model", **inputs), "openvino")

@@ -5,7 +5,7 @@ from __future__ import annotations
 from dataclasses import replace
 from pathlib import Path
 
-from fluid_onnx.graph.element_types import INT64, is_bfloat16, is_integer
+from fluid_onnx.graph.element_types import INT64, is_bfloat16
 from fluid_onnx.graph.quirks import Quirk
 from fluid_onnx.graph.values import Model, Node
 from fluid_onnx.targets.common_limits import (
@@ -24,6 +24,7 @@ from fluid_onnx.targets.openvino import (
     empty_constants,
     exact_division,
     fused_layers,
+    integer_sums,
     narrow_weights,
     operator_faults,
     shared_steps,
@@ -53,10 +54,10 @@ def _needs_64_bits(node: Node, survey: Survey) -> bool:
     return matters and any(value.dtype == INT64 and value in survey.large_integers for value in tensors)
 
 
-def _reads_large_integers(node: Node, survey: Survey) -> bool:
-    """A sum that only becomes a float32, as that of a mask does in a mean, loses nothing."""
-    is_large = is_integer(node.input(0).dtype) and node.input(0) in survey.integers_beyond_float32
-    return is_large and not (node.op_type.startswith("Reduce") and node.outputs[0] in survey.only_made_float32)
+def _may_round_integers(node: Node, survey: Survey) -> bool:
+    """An extreme that only becomes a float32 is rounded in Paddle too."""
+    is_rounded_anyway = node.op_type in ("ReduceMax", "ReduceMin") and node.outputs[0] in survey.only_made_float32
+    return node.input(0) in survey.integers_beyond_float32 and not is_rounded_anyway
 
 
 def _has_open_kernel(node: Node, survey: Survey) -> bool:
@@ -93,6 +94,7 @@ OPENVINO = Target(
         Workaround.lowering(loop_forms.skip_idle_loop, ["Loop"], loop_forms.may_make_no_pass),
         constant_steps.WORKAROUND,
         *exact_division.WORKAROUNDS,
+        integer_sums.WORKAROUND,
         *operator_faults.WORKAROUNDS,
         *control_faults.WORKAROUNDS,
         shared_steps.WORKAROUND,
@@ -110,7 +112,7 @@ OPENVINO = Target(
         NO_FLOAT64,
         lacks(packed_lists.SEQUENCE_OPERATORS),
         Limit(Nodes(None, _needs_64_bits), "holds int64 in 32 bits, and these numbers may need more"),
-        Limit(Nodes(_IN_FLOAT32, _reads_large_integers), "takes {op} of integers in float32, which may round them"),
+        Limit(Nodes(_IN_FLOAT32, _may_round_integers), "takes {op} of integers in float32, which may round them"),
         NO_HALF_ROUNDING,
         NO_ANTIALIASING,
         Limit(Nodes(["Cast"], _rounds_to_bfloat16), "skips the model's rounding to bfloat16"),
