@@ -13,6 +13,7 @@ from fluid_onnx.graph.inference import POINTWISE
 from fluid_onnx.graph.values import Graph, Node, Value
 from fluid_onnx.passes.convolutions import Convolution
 from fluid_onnx.passes.rewriter import Rewriter, rewrite
+from fluid_onnx.support.widened_names import WidenedName
 
 SMALL_BLOCK = 8  # with AVX2. Filling it costs no processor anything
 LARGE_BLOCK = 16  # with AVX-512. An input of fewer channels is not blocked
@@ -26,6 +27,9 @@ def fill_channel_blocks(graph: Graph, builder: ControlBuilder) -> None:
     if wanted := _misfits_for_convolutions(graph):
         widening = _Widening(wanted)
         rewrite(graph, builder, [(("Conv",), widening.convolution), (tuple(_BY_CHANNEL), widening.step)])
+        # A node that skips a Slice has inherited its origin, but does none of that operator's work.
+        for node, origins in widening.origins.items():
+            node.origins = origins
 
 
 def _misfits_for_convolutions(graph: Graph) -> set[Value]:
@@ -74,6 +78,7 @@ class _Widening:
     def __init__(self, wanted: set[Value]) -> None:
         self._wanted = wanted
         self._wide: dict[Value, Value] = {}  # by that Slice
+        self.origins: dict[Node, tuple[str, ...]] = {}  # of the new nodes
 
     def convolution(self, node: Node, rewriter: Rewriter) -> Value | None:
         layer = Convolution.of(node, rewriter)
@@ -95,7 +100,7 @@ class _Widening:
         weights = layer.new_weights(widened, [outputs, inputs, *layer.kernel])
         x = self._wide.get(layer.x, layer.x)
         if not gives_wide:
-            return layer.over(x, weights, layer.bias)
+            return self._in_place_of(node, layer.over(x, weights, layer.bias))
         return self._narrowed(layer.over(x, weights, _wide_bias(layer)), node, layer.outputs)
 
     def _depthwise(self, layer: Convolution, node: Node) -> Value:
@@ -115,11 +120,16 @@ class _Widening:
         return self._narrowed(result, node, int(pictures[0].dims[1]))
 
     def _narrowed(self, wide: Value, replaced: Node, channels: int) -> Value:
-        if name := replaced.outputs[0].name:  # as validation/widened.py reads it
-            wide.name = f"{name}/{channels}of{_filled(channels)}"
-        narrow = wide.builder.Slice(wide, [0], [channels], [1])
+        if name := replaced.outputs[0].name:
+            wide.name = str(WidenedName(name, channels, _filled(channels)))
+        narrow = wide.builder.Slice(self._in_place_of(replaced, wide), [0], [channels], [1])
         self._wide[narrow] = wide
-        return narrow
+        return self._in_place_of(replaced, narrow)
+
+    def _in_place_of(self, replaced: Node, result: Value) -> Value:
+        if result.node:
+            self.origins[result.node] = replaced.origins
+        return result
 
 
 def _wide_bias(layer: Convolution) -> Value | None:
