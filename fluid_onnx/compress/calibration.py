@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 from collections import defaultdict
+from collections.abc import Iterator
 from pathlib import Path
 
 import numpy as np
@@ -21,6 +22,10 @@ from fluid_onnx.running.user_data import read_arrays
 
 SIZES = ((64, 64), (96, 128), (48, 320), (32, 32), (16, 16), (8, 8), (224, 224))
 RANDOM_SAMPLES = 2
+# The error of a few numbers is small or large by chance. So a model with small outputs gets more samples.
+_ENOUGH_NUMBERS = 64
+_MOST_RANDOM_SAMPLES = 14
+_SEEDS = 2
 MOST_SAMPLES = 1024
 
 
@@ -29,27 +34,34 @@ def random_samples(program: Program, file: OnnxFile, run: Runner, most_bytes: fl
     if (bounds := network_bounds(file)) and bounds.inputs:
         feeder = _feeder(program, file)
         return [feeder.for_export(rgb) for rgb in feeder.made_up()[:RANDOM_SAMPLES]]
-    binding, samples = Ports(program, file, binds_outputs=not bounds), []
+    binding = Ports(program, file, binds_outputs=not bounds)
     if not all(isinstance(source.value, str) for source in binding.inputs.values()):
         return []
-    inputs = RandomInputs(program, binding.fixed_shapes(), 0, 1, seed=0)
-    batch = 1 if inputs.has_images else 2
-    for height, width in SIZES:
-        feed = inputs.feed(Sizes(batch, height, width, freed=True))
-        sample = {
-            name: feed[str(value)].data if level is None else np.array(feed[str(value)].lod[level], np.int64)
-            for name, (value, level) in binding.inputs.items()
-        }
+    samples, numbers = [], 0
+    for sample in _made_up(program, binding):
         if sum(array.nbytes for array in sample.values()) > most_bytes:
             continue
         try:
-            run(sample)
+            results = run(sample)
         except Exception:  # the network does not take that size
             continue
         samples.append(sample)
-        if len(samples) == RANDOM_SAMPLES:
+        numbers += sum(np.size(result) for result in results.values())
+        if len(samples) >= (RANDOM_SAMPLES if numbers >= _ENOUGH_NUMBERS else _MOST_RANDOM_SAMPLES):
             break
     return samples
+
+
+def _made_up(program: Program, binding: Ports) -> Iterator[Arrays]:
+    for seed in range(_SEEDS):
+        inputs = RandomInputs(program, binding.fixed_shapes(), 0, 1, seed=seed)
+        batch = 1 if inputs.has_images else 2
+        for height, width in SIZES:
+            feed = inputs.feed(Sizes(batch, height, width, freed=True))
+            yield {
+                name: feed[str(value)].data if level is None else np.array(feed[str(value)].lod[level], np.int64)
+                for name, (value, level) in binding.inputs.items()
+            }
 
 
 def calibration_samples(path: Path, program: Program, file: OnnxFile, run: Runner) -> list[Arrays]:

@@ -11,20 +11,17 @@ from typing import NamedTuple
 import numpy as np
 
 from fluid.read.configs.model_config import ModelConfig
-from fluid_onnx.compress import measures
-from fluid_onnx.compress.layer_weights import find_weights, is_around_network
+from fluid_onnx.compress import measures, steadiness
 from fluid_onnx.compress.measures import Yardstick
-from fluid_onnx.graph.builder import RANDOM
-from fluid_onnx.graph.element_types import FLOAT32, is_float, is_integer
+from fluid_onnx.graph.element_types import is_float
 from fluid_onnx.graph.simplify import RESHAPES
-from fluid_onnx.graph.values import Graph, Node, Value
+from fluid_onnx.graph.values import Graph, Value
 from fluid_onnx.running.matching import DETECTION_COLUMNS, SCORE, is_detections
 
 SCORES = "the last layers"
 SCORES_BOUND = 0.1
+MADE_UP_BOUND = SCORES_BOUND / 2  # Real inputs may lose more than the few that the layers were chosen on.
 _SCORES_PER_ANSWERS = SCORES_BOUND / measures.ANSWERS_BOUND  # A looser bound on the answers loosens this one alike.
-# After these, the least change can give quite other numbers, or the same ones in another order.
-_CHOICES = frozenset({"ArgMax", "ArgMin", "Compress", "NonMaxSuppression", "NonZero", "TopK", "Unique"})
 _LEAST_BOX_SHARE = 0.5  # of the highest score. The threshold drops to this where the model is sure of nothing
 
 
@@ -41,15 +38,17 @@ class Watchlist:
     def __init__(self, graph: Graph, outputs: Mapping[str, Value], *, has_real_inputs: bool) -> None:
         """Answers to made-up inputs are near-ties at best, so those are judged by numbers alone."""
         self._graph, self._has_real_inputs = graph, has_real_inputs
-        random = _following(graph, RANDOM)
-        unsteady = random | _following(graph, _CHOICES)
+        self._chosen = steadiness.following_choices(graph)
+        random = steadiness.following_random_numbers(graph)
+        unsteady = random | self._chosen
         self.outputs = {
             name: value
             for name, value in outputs.items()
             if value not in random and not value.is_sequence
             if has_real_inputs or (is_float(value.dtype) and value not in unsteady and not _squashing_of(value))
         }
-        self.scores = [value for value in _last_results(graph, unsteady) if value not in self.outputs.values()]
+        last_results = steadiness.last_results(graph, unsteady)
+        self.scores = [value for value in last_results if value not in self.outputs.values()]
 
     def keep_to_shared_scores(self) -> None:
         """Those that two exports of a model share, whatever was folded: the inputs of a last softmax or sigmoid."""
@@ -64,12 +63,12 @@ class Watchlist:
     ) -> list[Criterion]:
         """`runs` holds float32's results."""
         if not self._has_real_inputs:
-            bound = SCORES_BOUND if max_error is None else max_error
+            bound = MADE_UP_BOUND if max_error is None else max_error
             return [Criterion(SCORES, value, measures.NUMBERS, bound) for value in self.values]
         chosen = {name: self._measure(value, config) for name, value in self.outputs.items()}
         if boxes := [name for name, value in self.outputs.items() if suppresses and _holds_boxes(value, runs)]:
             threshold = _threshold([run[self.outputs[name]] for run in runs for name in boxes], config)
-            per_box = _following(self._graph, _CHOICES)  # such as their counts, which change with any box at all
+            per_box = self._chosen  # such as their counts, which change with any box at all
             chosen = {name: measure for name, measure in chosen.items() if self.outputs[name] not in per_box}
             chosen |= dict.fromkeys(boxes, measures.of_boxes(threshold))
         of_outputs = [
@@ -128,45 +127,3 @@ def _holds_boxes(value: Value, runs: Sequence[Mapping[Value, np.ndarray]]) -> bo
 def _threshold(results: Sequence[np.ndarray], config: ModelConfig) -> float:
     highest = max((float(rows[:, SCORE].max(initial=0)) for rows in results if is_detections(rows)), default=0)
     return min(config.threshold, _LEAST_BOX_SHARE * highest)
-
-
-def _reads(node: Node) -> set[Value | None]:
-    return {*node.inputs, *(value for subgraph in node.subgraphs() for value in subgraph.reads())}
-
-
-def _within(node: Node) -> list[Node]:
-    return [node, *(inner for subgraph in node.subgraphs() for inner in subgraph.walk())]
-
-
-def _following(graph: Graph, op_types: frozenset[str]) -> set[Value]:
-    """The values that depend on a node of these types which works on floats."""
-
-    def is_one(node: Node) -> bool:
-        if node.op_type not in op_types or is_around_network(node):
-            return False
-        return node.op_type in RANDOM or not is_integer(node.input(0).dtype)
-
-    found: set[Value] = set()
-    for node in graph.nodes:
-        if not found.isdisjoint(_reads(node)) or any(map(is_one, _within(node))):
-            found.update(node.outputs)
-    return found
-
-
-def _last_results(graph: Graph, unsteady: set[Value]) -> list[Value]:
-    """Of the layers that come before any choice, those that no other of them follows."""
-    layers = {layer for weight in find_weights(graph).values() for layer in weight.layers}
-    read = set(graph.reads())
-    before_a_layer: set[Value | None] = set()
-    found = []
-    for node in reversed(graph.nodes):
-        results = [
-            value for value in node.outputs if value in read and value.dtype == FLOAT32 and not value.is_sequence
-        ]
-        is_layer = bool(results) and unsteady.isdisjoint(results) and not layers.isdisjoint(_within(node))
-        is_followed = not before_a_layer.isdisjoint(node.outputs)
-        if is_layer and not is_followed:
-            found += results
-        if is_layer or is_followed:
-            before_a_layer |= _reads(node)
-    return found[::-1]

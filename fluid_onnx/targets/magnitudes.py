@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections import defaultdict
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterator
 
 import numpy as np
 
 from fluid_onnx.graph.element_types import INT32, INT64, is_float
+from fluid_onnx.graph.flows import CONTROL, handed_on, reached
 from fluid_onnx.graph.inference import ARITHMETIC
 from fluid_onnx.graph.simplify import RESHAPES
 from fluid_onnx.graph.values import Graph, Node, Value
@@ -44,8 +45,6 @@ _SMALL_INPUTS = {
 }
 _COMPARISONS = ("Equal", "Greater", "GreaterOrEqual", "Less", "LessOrEqual")
 
-Links = Mapping[Value, list[Value]]
-
 
 def large_integers(graph: Graph) -> set[Value]:
     """What is computed from a constant beyond 32 bits, or from an input that is no size, index or length."""
@@ -74,8 +73,8 @@ def _computed_from(graph: Graph, unknown: list[Value], largest: int) -> set[Valu
                 results_of[source].append(result)
                 if not _shrinks(node):
                     no_larger_than[result].append(source)
-    known_small = _reached(small, no_larger_than)
-    return _reached([*huge, *(value for value in unknown if value not in known_small)], results_of, known_small)
+    known_small = reached(small, no_larger_than)
+    return reached([*huge, *(value for value in unknown if value not in known_small)], results_of, known_small)
 
 
 def _shrinks(node: Node) -> bool:
@@ -103,15 +102,8 @@ def _huge_constants(graph: Graph, largest: int) -> Iterator[Value]:
 
 def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
     """Pairs of a value and another whose size follows from it."""
-    if node.op_type == "If":
-        for arm in node.subgraphs():
-            yield from zip(arm.outputs, node.outputs, strict=True)
-    elif node.op_type == "Loop":
-        (body,) = node.subgraphs()
-        first = [node.input(index) for index in range(2, len(node.inputs))]
-        for sources in (first, body.outputs[1:]):
-            yield from zip(sources, body.inputs[2:], strict=False)
-            yield from zip(sources, node.outputs, strict=False)
+    if node.op_type in CONTROL:
+        yield from handed_on(node)
     elif node.op_type in _KEEP_MAGNITUDE:
         results = node.outputs if node.op_type == "Split" else node.outputs[:1]
         for index, source in enumerate(node.inputs):
@@ -134,14 +126,3 @@ def _counts_places(value: Value) -> bool:
     if value.is_const:
         return (value.size or 0) > 1 and np.array_equal(value.load().reshape(-1), np.arange(value.size or 0))
     return value.made_by("Range") is not None
-
-
-def _reached(starts: Iterable[Value], links: Links, barred: set[Value] | None = None) -> set[Value]:
-    found = set(starts)
-    pending = list(found)
-    while pending:
-        for value in links.get(pending.pop(), ()):
-            if value not in found and not (barred and value in barred):
-                found.add(value)
-                pending.append(value)
-    return found

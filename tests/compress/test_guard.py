@@ -2,10 +2,12 @@
 
 import json
 import re
+from pathlib import Path
 
 import numpy as np
 import pytest
 
+from fluid.read.load import load_program
 from fluid_onnx import CompressionError, UsageError, convert
 from fluid_onnx.cli import main
 from fluid_onnx.compress import measures
@@ -18,17 +20,18 @@ from tests.harness import build, floats, given, parameter
 WIDE = 256
 
 
+def fragile_layers(paddle, x):
+    """The second gives the small difference of two large sums."""
+    large = normal(WIDE, WIDTH, seed=1) * 30
+    hidden = paddle.tanh(x @ trained(WIDE, WIDE))
+    halves = hidden @ parameter(np.hstack([large + normal(WIDE, WIDTH, seed=2), large]))
+    return paddle.tanh(halves[:, :WIDTH] - halves[:, WIDTH:]) @ trained(WIDTH, 1024, seed=3)
+
+
 @pytest.fixture(scope="module")
 def fragile(paddle, tmp_path_factory):
-    """Its second layer gives the small difference of two large sums."""
-
-    def network(x):
-        large = normal(WIDE, WIDTH, seed=1) * 30
-        hidden = paddle.tanh(x @ trained(WIDE, WIDE))
-        halves = hidden @ parameter(np.hstack([large + normal(WIDE, WIDTH, seed=2), large]))
-        return paddle.tanh(halves[:, :WIDTH] - halves[:, WIDTH:]) @ trained(WIDTH, 1024, seed=3)
-
-    return build(network, tmp_path_factory.mktemp("fragile") / "model", x=floats((4, 6), WIDE))
+    folder = tmp_path_factory.mktemp("fragile") / "model"
+    return build(lambda x: fragile_layers(paddle, x), folder, x=floats((4, 6), WIDE))
 
 
 @pytest.mark.parametrize("precision", ["int8", "int4"])
@@ -45,6 +48,31 @@ def test_made_up_inputs_guard_a_small_model(fragile, tmp_path):
     result = convert(fragile.path, tmp_path / "int8.onnx", int8=True)
     assert result.compression.layers == {"with 8-bit weights": 2, "with 16-bit weights": 1}
     assert "on 2 made-up inputs" in result.summary()
+
+
+def test_a_choice_that_no_weight_has_a_say_in_hides_nothing_from_the_guard(paddle, tmp_path):
+    def network(x):
+        return fragile_layers(paddle, paddle.gather(x, paddle.argsort(x[:, 0])))
+
+    example = build(network, tmp_path / "model", x=floats((4, 6), WIDE))
+    result = convert(example.path, tmp_path / "int8.onnx", int8=True)
+    assert result.compression.layers["with 16-bit weights"] == 1
+    assert error_of(result, example) < 0.06
+
+
+def test_the_layers_after_a_recurrent_one_are_watched(tmp_path):
+    """Sequences are padded and masked by their lengths, which no rounding can tip."""
+    tagger = Path(__file__).parents[2] / "extras" / "tagger.inference.model"
+    scores = next(each for each in load_program(tagger).block.walk() if each.type == "crf_decoding").inputs["Emission"]
+    whole = convert(tagger, tmp_path / "whole.onnx", int8=True)
+    cut = convert(tagger, tmp_path / "cut.onnx", int8=True, outputs=scores)
+    assert whole.compression.errors[0].error == pytest.approx(cut.compression.errors[0].error)
+    assert whole.compression.errors[0].error > 0
+
+
+def test_a_model_with_small_outputs_runs_on_more_made_up_inputs(paddle, tmp_path):
+    example = build(lambda x: x @ trained(WIDE, WIDE) @ trained(WIDE, 4), tmp_path / "model", x=floats((4, 6), WIDE))
+    assert convert(example.path, tmp_path / "int8.onnx", int8=True).compression.samples == 8
 
 
 def test_keep_float_spares_the_layer_that_suffers_most(fragile, tmp_path):
