@@ -8,10 +8,11 @@ Without a folder, the cases are the networks of networks.py. It exits with 1 if 
 from __future__ import annotations
 
 import argparse
-import itertools
 import sys
 import tempfile
 from collections import Counter
+from concurrent.futures import ProcessPoolExecutor
+from itertools import chain
 from pathlib import Path
 
 sys.path.insert(0, str(Path(__file__).resolve().parents[1]))
@@ -52,6 +53,17 @@ def judge(case: Case, precision: str, scratch: Path) -> tuple[str, str]:
     return WITHIN, ""
 
 
+def verdicts_on(case: Case) -> list[tuple[str, str]]:
+    """Each precision, with its verdict."""
+    verdicts = []
+    with tempfile.TemporaryDirectory() as scratch:
+        for precision in PRECISIONS:
+            verdict, cause = judge(case, precision, Path(scratch))
+            verdicts.append((precision, verdict))
+            print(f"{case.name}, --{precision}: {verdict}. {cause}", file=sys.stderr, flush=True)
+    return verdicts
+
+
 def threshold_for(expected: list[np.ndarray]) -> float:
     highest = max((float(rows[:, SCORE].max(initial=0)) for rows in expected if is_detections(rows)), default=0)
     return min(USUAL_THRESHOLD, highest / 2)
@@ -61,16 +73,11 @@ def main() -> int:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("folders", type=Path, nargs="*", help="of cases: see cases.py")
     folders = parser.parse_args().folders
-    counts: Counter[tuple[str, str]] = Counter()
-    with tempfile.TemporaryDirectory() as scratch:
+    with tempfile.TemporaryDirectory() as scratch, ProcessPoolExecutor() as pool:
         cases = [case for folder in folders for case in find_cases(folder)]
         if folders and not cases:
             parser.error("the folders hold no case")
-        for precision, case in itertools.product(PRECISIONS, cases or build_cases(Path(scratch, "cases"))):
-            verdict, cause = judge(case, precision, Path(scratch))
-            counts[precision, verdict] += 1
-            if cause:
-                print(f"--{precision}: {case.name}: {cause}", file=sys.stderr, flush=True)
+        counts = Counter(chain.from_iterable(pool.map(verdicts_on, cases or build_cases(Path(scratch)))))
     print(f"| Flag | {' | '.join(VERDICTS)} |\n| --- |" + " ---: |" * len(VERDICTS))
     for precision in PRECISIONS:
         print(f"| `--{precision}` | {' | '.join(str(counts[precision, verdict]) for verdict in VERDICTS)} |")
