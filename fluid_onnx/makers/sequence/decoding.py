@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from fluid_onnx.graph.control import Step
 from fluid_onnx.graph.element_types import FLOAT32, INT64
-from fluid_onnx.makers.sequence.groups import Group, map_steps
+from fluid_onnx.makers.sequence.groups import FREE_ROWS, Group, map_steps
 from fluid_onnx.makers.sequence.offsets import (
     column,
     flat,
@@ -22,6 +22,8 @@ from fluid_onnx.makers.sequence.offsets import (
 from fluid_onnx.ops import Operator, Scope, Size, UnsupportedError, Value, register
 from fluid_onnx.variables.bindings import Ragged
 from fluid_onnx.variables.needs import MATRIX, Tensors
+
+FREE_TRANSITIONS = 50_000  # Weighing this many on padding costs less than the steps of another group.
 
 
 def _viterbi(
@@ -81,7 +83,9 @@ def crf_decoding_op(operator: Operator, scope: Scope) -> Ragged:
         return [best_tags(scope.Gather(emissions, group.rows), group.lengths)]
 
     _, lod = sequence_input(operator, scope, "Emission")
-    (tags,) = map_steps(scope, lod[0], decode, [scope.full([scope.dim(emissions, 0), 1], 0, INT64)])
+    blank = scope.full([scope.dim(emissions, 0), 1], 0, INT64)
+    free_rows = max(FREE_ROWS, FREE_TRANSITIONS // (table.size or FREE_TRANSITIONS))
+    (tags,) = map_steps(scope, lod[0], decode, [blank], free_rows=free_rows)
     return Ragged(judged(tags), lod)
 
 

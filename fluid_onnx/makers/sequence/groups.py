@@ -34,7 +34,7 @@ def map_sequences(scope: Scope, offsets: Value, compute: Callable[[Group], Value
     def fill(group: Group, results: list[Value]) -> list[Value]:
         return [scope.ScatterND(results[0], column(scope, group.members), compute(group))]
 
-    return _over_groups(scope, offsets, fill, [blank], reverse=False)[0]
+    return _over_groups(scope, offsets, fill, [blank], reverse=False, free_rows=FREE_ROWS)[0]
 
 
 def map_steps(
@@ -44,6 +44,7 @@ def map_steps(
     blanks: Sequence[Value],
     *,
     reverse: bool = False,
+    free_rows: int = FREE_ROWS,
 ) -> list[Value]:
     """`compute` gives tensors of [steps, sequences, ...]. Return them as flat rows, in the shapes of `blanks`."""
 
@@ -56,7 +57,7 @@ def map_steps(
         ]
 
     def in_groups() -> list[Value]:
-        return _over_groups(scope, offsets, fill, blanks, reverse=reverse)
+        return _over_groups(scope, offsets, fill, blanks, reverse=reverse, free_rows=free_rows)
 
     lengths = lengths_of(scope, offsets)
     count = scope.dim(blanks[0], 0)
@@ -81,6 +82,7 @@ def _over_groups(
     blanks: Sequence[Value],
     *,
     reverse: bool,
+    free_rows: int,
 ) -> list[Value]:
     all_lengths, order = ranked(scope, lengths_of(scope, offsets))
     filled = scope.reduce("ReduceSum", scope.cast(all_lengths > 0, INT64), keepdims=True)
@@ -90,7 +92,7 @@ def _over_groups(
         waiting = scope.slice(all_lengths, [0], [done], [filled])
         longest = counted(scope, scope.Gather(waiting, [0]))
         excess = ROWS_A_PADDED_ONE * (longest - waiting) - waiting
-        fits = scope.CumSum(excess, 0) < ROWS_A_PADDED_ONE * FREE_ROWS
+        fits = scope.CumSum(excess, 0) < ROWS_A_PADDED_ONE * free_rows
         count = counted(scope, scope.reduce("ReduceSum", scope.cast(fits, INT64), keepdims=True))
         lengths = scope.assume(scope.slice(waiting, [0], [0], [count]), [count])
         members = scope.assume(scope.slice(order, [0], [done], [done + count]), [count])
