@@ -26,7 +26,7 @@ from fluid_onnx.compress import measures
 from fluid_onnx.running import answers, backends
 
 LINES, PAGES = 300, 20  # of each kind, to score on
-TIMED_ROUNDS = 30
+TIMED_LOADS, TIMED_ROUNDS = 6, 12
 
 Network = Callable[[np.ndarray], np.ndarray]
 
@@ -75,14 +75,18 @@ def loaded(result: fluid_onnx.ConversionResult) -> Network:
     return lambda x: next(iter(run({result.inputs[0].name: x}).values()))
 
 
-def best_seconds(networks: list[Network], x: np.ndarray) -> np.ndarray:
-    """Of CPU time. The networks take turns."""
-    seconds = np.zeros((TIMED_ROUNDS, len(networks)))
-    for place in np.ndindex(seconds.shape):
-        start = time.process_time()
-        networks[place[1]](x)
-        seconds[place] = time.process_time() - start
-    return seconds.min(0)
+def timings(results: list[fluid_onnx.ConversionResult], x: np.ndarray) -> np.ndarray:
+    """CPU seconds, by round and file. Where a file lies in memory matters, as does what ran before it, so both vary."""
+    random = np.random.default_rng(0)
+    seconds = np.zeros((TIMED_LOADS, TIMED_ROUNDS, len(results)))
+    for of_one_load in seconds:
+        networks = [loaded(result) for result in results]
+        for of_one_round in of_one_load:
+            for place in random.permutation(len(networks)):
+                start = time.process_time()
+                networks[place](x)
+                of_one_round[place] = time.process_time() - start
+    return seconds.reshape(-1, len(results))
 
 
 def print_rows(subject: Subject, scratch: Path) -> None:
@@ -97,12 +101,12 @@ def print_rows(subject: Subject, scratch: Path) -> None:
         for number, options in enumerate(flags.values())
     ]
     networks = [loaded(result) for result in results]
-    seconds = best_seconds(networks, subject.calibration[:1])
+    seconds = timings(results, subject.calibration[:1]).T
     for title, result, network, own_seconds in zip(flags, results, networks, seconds, strict=True):
         cells = [
             f"{result.size / results[0].size:.0%}",
-            f"{1000 * own_seconds:.1f} ms",
-            f"{seconds[0] / own_seconds:.2f}",
+            f"{1000 * np.median(own_seconds):.1f} ms",
+            f"{np.median(seconds[0] / own_seconds):.2f}",
         ]
         cells += [f"{score:.1%}" for score in subject.scores(network, networks[0])]
         print(f"| {subject.model} | {title} | {' | '.join(cells)} |", flush=True)

@@ -1,7 +1,7 @@
 """Runs a computation on padded sequences, in groups of like length.
 
-One batch padded to its longest sequence could be thousands of times larger than the job. A group is at most
-an eighth larger than its rows, and the longest length falls by a ninth or more from each group to the next.
+One batch padded to its longest sequence could be thousands of times larger than the job. Beyond some free rows,
+a group is at most an eighth larger than its own. The longest length falls by a ninth or more from group to group.
 """
 
 from __future__ import annotations
