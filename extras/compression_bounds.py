@@ -21,14 +21,14 @@ import numpy as np
 
 import fluid_onnx
 from extras.cases import Case, build_cases, find_cases
+from fluid.read.configs.model_config import ModelConfig
 from fluid_onnx.compress import measures
+from fluid_onnx.compress.criteria import box_threshold
 from fluid_onnx.running import backends
-from fluid_onnx.running.matching import SCORE, is_detections
 from fluid_onnx.support.constants import PRECISIONS
 
 WITHIN, REFUSED, UNSUITED, OUTSIDE = VERDICTS = ("Within its bounds", "Gains too little", "Unsuited", "Outside")
 YARDSTICKS = {each.wording: each for each in vars(measures).values() if isinstance(each, measures.Yardstick)}
-USUAL_THRESHOLD = 0.5
 
 
 def judge(case: Case, precision: str, scratch: Path) -> tuple[str, str]:
@@ -46,7 +46,7 @@ def judge(case: Case, precision: str, scratch: Path) -> tuple[str, str]:
     for place, output in enumerate(result.outputs[: len(runs[0].expected)]):
         got, expected = [each[output.name] for each in results], [run.expected[place] for run in runs]
         for stated in (each for each in result.compression.errors if each.of == output.name):
-            measure = YARDSTICKS.get(stated.measure) or measures.of_boxes(threshold_for(expected))
+            measure = YARDSTICKS.get(stated.measure) or measures.of_boxes(box_threshold(expected, ModelConfig()))
             error = measure.error(list(map(measure.tally, got, expected)))
             if not error <= stated.bound:
                 return OUTSIDE, f"{output.name}: {error:.1%} {measure.wording}"
@@ -62,11 +62,6 @@ def verdicts_on(case: Case) -> list[tuple[str, str]]:
             verdicts.append((precision, verdict))
             print(f"{case.name}, --{precision}: {verdict}. {cause}", file=sys.stderr, flush=True)
     return verdicts
-
-
-def threshold_for(expected: list[np.ndarray]) -> float:
-    highest = max((float(rows[:, SCORE].max(initial=0)) for rows in expected if is_detections(rows)), default=0)
-    return min(USUAL_THRESHOLD, highest / 2)
 
 
 def main() -> int:

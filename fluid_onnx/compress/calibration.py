@@ -24,7 +24,6 @@ SIZES = ((64, 64), (96, 128), (48, 320), (32, 32), (16, 16), (8, 8), (224, 224))
 RANDOM_SAMPLES = 2
 # The error of a few numbers is small or large by chance. So a model with small outputs gets more samples.
 _ENOUGH_NUMBERS = 64
-_MOST_RANDOM_SAMPLES = 14
 _SEEDS = 2
 MOST_SAMPLES = 1024
 
@@ -47,7 +46,7 @@ def random_samples(program: Program, file: OnnxFile, run: Runner, most_bytes: fl
             continue
         samples.append(sample)
         numbers += sum(np.size(result) for result in results.values())
-        if len(samples) >= (RANDOM_SAMPLES if numbers >= _ENOUGH_NUMBERS else _MOST_RANDOM_SAMPLES):
+        if len(samples) >= RANDOM_SAMPLES and numbers >= _ENOUGH_NUMBERS:
             break
     return samples
 

@@ -38,9 +38,9 @@ class Watchlist:
     def __init__(self, graph: Graph, outputs: Mapping[str, Value], *, has_real_inputs: bool) -> None:
         """Answers to made-up inputs are near-ties at best, so those are judged by numbers alone."""
         self._graph, self._has_real_inputs = graph, has_real_inputs
-        self._chosen = steadiness.following_choices(graph)
+        self._after_a_choice = steadiness.following_choices(graph)
         random = steadiness.following_random_numbers(graph)
-        unsteady = random | self._chosen
+        unsteady = random | self._after_a_choice
         self.outputs = {
             name: value
             for name, value in outputs.items()
@@ -67,8 +67,8 @@ class Watchlist:
             return [Criterion(SCORES, value, measures.NUMBERS, bound) for value in self.values]
         chosen = {name: self._measure(value, config) for name, value in self.outputs.items()}
         if boxes := [name for name, value in self.outputs.items() if suppresses and _holds_boxes(value, runs)]:
-            threshold = _threshold([run[self.outputs[name]] for run in runs for name in boxes], config)
-            per_box = self._chosen  # such as their counts, which change with any box at all
+            threshold = box_threshold([run[self.outputs[name]] for run in runs for name in boxes], config)
+            per_box = self._after_a_choice  # such as their counts, which change with any box at all
             chosen = {name: measure for name, measure in chosen.items() if self.outputs[name] not in per_box}
             chosen |= dict.fromkeys(boxes, measures.of_boxes(threshold))
         of_outputs = [
@@ -124,6 +124,6 @@ def _holds_boxes(value: Value, runs: Sequence[Mapping[Value, np.ndarray]]) -> bo
     return (value.shape or ())[1:] == (DETECTION_COLUMNS,) or any(is_detections(run[value]) for run in runs)
 
 
-def _threshold(results: Sequence[np.ndarray], config: ModelConfig) -> float:
+def box_threshold(results: Sequence[np.ndarray], config: ModelConfig) -> float:
     highest = max((float(rows[:, SCORE].max(initial=0)) for rows in results if is_detections(rows)), default=0)
     return min(config.threshold, _LEAST_BOX_SHARE * highest)

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Callable
 from itertools import product
 
 from fluid_onnx.compress.layer_weights import find_weights, is_around_network
 from fluid_onnx.graph.builder import RANDOM
 from fluid_onnx.graph.element_types import FLOAT32, is_integer
-from fluid_onnx.graph.flows import CONTROL, handed_on, reached
+from fluid_onnx.graph.flows import CONTROL, Flow, handed_on, reached
 from fluid_onnx.graph.values import Graph, Node, Value
 
 # After these, the least change can give quite other numbers, or the same ones in another order.
@@ -53,14 +52,13 @@ def last_results(graph: Graph, unsteady: set[Value]) -> list[Value]:
 
 
 def _moved_by_weights(graph: Graph) -> set[Value]:
-    results_of: dict[Value, list[Value]] = defaultdict(list)
+    flows: list[Flow] = []
     for node in graph.walk():
-        if node.op_type in ("Shape", "Size"):
-            continue
-        sources = [value for value in node.inputs if value is not None]
-        for source, result in handed_on(node) if node.op_type in CONTROL else product(sources, node.outputs):
-            results_of[source].append(result)
-    return reached(find_weights(graph), results_of)
+        if node.op_type in CONTROL:
+            flows += handed_on(node)
+        elif node.op_type not in ("Shape", "Size"):
+            flows += product([value for value in node.inputs if value is not None], node.outputs)
+    return reached(find_weights(graph), flows)
 
 
 def _following(graph: Graph, is_start: Callable[[Node], bool]) -> set[Value]:

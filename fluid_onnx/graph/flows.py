@@ -2,16 +2,17 @@
 
 from __future__ import annotations
 
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Iterator
 
 from fluid_onnx.graph.values import Node, Value
 
 CONTROL = ("If", "Loop")
 
-Links = Mapping[Value, list[Value]]
+Flow = tuple[Value, Value]  # from, and to
 
 
-def handed_on(node: Node) -> Iterator[tuple[Value, Value]]:
+def handed_on(node: Node) -> Iterator[Flow]:
     """For an If or a Loop: pairs of a value, and an input of the body or a result that it becomes."""
     if node.op_type == "If":
         for arm in node.subgraphs():
@@ -24,11 +25,14 @@ def handed_on(node: Node) -> Iterator[tuple[Value, Value]]:
         yield from zip(sources, node.outputs, strict=False)
 
 
-def reached(starts: Iterable[Value], links: Links, barred: Collection[Value] = ()) -> set[Value]:
+def reached(starts: Iterable[Value], flows: Iterable[Flow], barred: Collection[Value] = ()) -> set[Value]:
+    following: dict[Value, list[Value]] = defaultdict(list)
+    for source, result in flows:
+        following[source].append(result)
     found = set(starts)
     pending = list(found)
     while pending:
-        for value in links.get(pending.pop(), ()):
+        for value in following.get(pending.pop(), ()):
             if value not in found and value not in barred:
                 found.add(value)
                 pending.append(value)

@@ -6,12 +6,12 @@ with 0 shows that. A weighted sum, an arg max or the model's own output loses it
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterable, Iterator
 
 import numpy as np
 
 from fluid_onnx.graph.element_types import BOOL, is_float
+from fluid_onnx.graph.flows import CONTROL, Flow, handed_on, reached
 from fluid_onnx.graph.inference import COMPARISONS
 from fluid_onnx.graph.simplify import RESHAPES
 from fluid_onnx.graph.values import SMALL, Graph, Node, Value
@@ -36,8 +36,6 @@ _CARRYING = {
     *("ReduceL1", "ReduceMax", "ReduceMean", "ReduceMin", "ReduceProd", "ReduceSum"),
     *("ConcatFromSequence", "SequenceAt", "SequenceConstruct", "SequenceErase", "SequenceInsert", "SplitToSequence"),
 }
-
-Links = dict[Value, list[Value]]
 
 
 def drop_unseen_floors(graph: Graph) -> None:
@@ -70,49 +68,28 @@ def _unfloored(node: Node) -> Value | None:
 
 def _seen_closely(nodes: list[Node], floored: Iterable[Value]) -> set[Value]:
     """The values in which some reader could tell the floor from 0."""
-    carried: list[tuple[Value, Value]] = []  # from, and to
-    weighted: list[tuple[Value, Value]] = []
+    carried: list[Flow] = []
+    weighted: list[Flow] = []
     for node in nodes:
         (weighted if node.op_type in _WEIGHTING else carried).extend(_flows(node))
-    tiny = _reach(floored, carried + weighted)
+    tiny = reached(floored, carried + weighted)
     drowned = {node.outputs[0] for node in nodes if node.outputs and _drowns(node, tiny)}
-    huge = _reach(_huge_sources(nodes), carried)
+    huge = reached(_huge_sources(nodes), carried)
 
     back = [(to, source) for source, to in carried if to not in drowned]
     back_through_weights = back + [(to, source) for source, to in weighted]
     magnified = [value for node in nodes for value in _magnified(node, tiny)]
     tested = [value for node in nodes for value in _tested(node, tiny, huge)]
     # A weighted sum is as tiny as the floor only by chance, which just a logarithm or the like would punish.
-    return _reach(magnified, back_through_weights) | _reach(tested, back)
+    return reached(magnified, back_through_weights) | reached(tested, back)
 
 
-def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
+def _flows(node: Node) -> Iterator[Flow]:
     """Pairs of values such that the numbers of the first can turn up in the second."""
     if node.op_type in _CARRYING or node.op_type in _WEIGHTING:
         yield from ((value, result) for value in _inputs(node) for result in node.outputs if is_float(result.dtype))
-    elif node.op_type == "If":
-        for arm in node.subgraphs():
-            yield from zip(arm.outputs, node.outputs, strict=True)
-    elif node.op_type == "Loop":
-        body = node.attrs["body"]
-        starts = [node.input(index) for index in range(2, len(node.inputs))]
-        yield from zip(starts, body.inputs[2:], strict=True)
-        yield from zip(starts, node.outputs, strict=False)
-        yield from zip(body.outputs[1:], body.inputs[2:], strict=False)
-        yield from zip(body.outputs[1:], node.outputs, strict=True)
-
-
-def _reach(starts: Iterable[Value], steps: list[tuple[Value, Value]]) -> set[Value]:
-    following: Links = defaultdict(list)
-    for source, to in steps:
-        following[source].append(to)
-    found = set(starts)
-    pending = list(found)
-    while pending:
-        new = set(following.get(pending.pop(), ())) - found
-        found |= new
-        pending += new
-    return found
+    elif node.op_type in CONTROL:
+        yield from handed_on(node)
 
 
 def _drowns(node: Node, tiny: set[Value]) -> bool:

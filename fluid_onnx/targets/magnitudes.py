@@ -2,13 +2,12 @@
 
 from __future__ import annotations
 
-from collections import defaultdict
 from collections.abc import Iterator
 
 import numpy as np
 
 from fluid_onnx.graph.element_types import INT32, INT64, is_float
-from fluid_onnx.graph.flows import CONTROL, handed_on, reached
+from fluid_onnx.graph.flows import CONTROL, Flow, handed_on, reached
 from fluid_onnx.graph.inference import ARITHMETIC
 from fluid_onnx.graph.simplify import RESHAPES
 from fluid_onnx.graph.values import Graph, Node, Value
@@ -63,18 +62,18 @@ def _computed_from(graph: Graph, unknown: list[Value], largest: int) -> set[Valu
     huge = list(_huge_constants(graph, largest))
     if not unknown and not huge:
         return set()
-    results_of: dict[Value, list[Value]] = defaultdict(list)
-    no_larger_than: dict[Value, list[Value]] = defaultdict(list)
+    onwards: list[Flow] = []
+    no_larger_than: list[Flow] = []
     small: list[Value] = []
     for node in graph.walk():
         small += _small_inputs(node)
         for source, result in _flows(node):
             if _is_wide(source) and _is_wide(result):
-                results_of[source].append(result)
+                onwards.append((source, result))
                 if not _shrinks(node):
-                    no_larger_than[result].append(source)
+                    no_larger_than.append((result, source))
     known_small = reached(small, no_larger_than)
-    return reached([*huge, *(value for value in unknown if value not in known_small)], results_of, known_small)
+    return reached([*huge, *(value for value in unknown if value not in known_small)], onwards, known_small)
 
 
 def _shrinks(node: Node) -> bool:
@@ -100,7 +99,7 @@ def _huge_constants(graph: Graph, largest: int) -> Iterator[Value]:
             yield node.outputs[0]
 
 
-def _flows(node: Node) -> Iterator[tuple[Value, Value]]:
+def _flows(node: Node) -> Iterator[Flow]:
     """Pairs of a value and another whose size follows from it."""
     if node.op_type in CONTROL:
         yield from handed_on(node)

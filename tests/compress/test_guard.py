@@ -2,7 +2,6 @@
 
 import json
 import re
-from pathlib import Path
 
 import numpy as np
 import pytest
@@ -15,6 +14,7 @@ from fluid_onnx.compress.gains import Compression
 from fluid_onnx.compress.text_regions import boxes_in
 from fluid_onnx.running import backends
 from tests.compress.models import WIDTH, error_of, normal, samples_like, trained
+from tests.converting import TAGGER
 from tests.harness import build, floats, given, parameter
 
 WIDE = 256
@@ -62,10 +62,9 @@ def test_a_choice_that_no_weight_has_a_say_in_hides_nothing_from_the_guard(paddl
 
 def test_the_layers_after_a_recurrent_one_are_watched(tmp_path):
     """Sequences are padded and masked by their lengths, which no rounding can tip."""
-    tagger = Path(__file__).parents[2] / "extras" / "tagger.inference.model"
-    scores = next(each for each in load_program(tagger).block.walk() if each.type == "crf_decoding").inputs["Emission"]
-    whole = convert(tagger, tmp_path / "whole.onnx", int8=True)
-    cut = convert(tagger, tmp_path / "cut.onnx", int8=True, outputs=scores)
+    scores = next(each for each in load_program(TAGGER).block.walk() if each.type == "crf_decoding").inputs["Emission"]
+    whole = convert(TAGGER, tmp_path / "whole.onnx", int8=True)
+    cut = convert(TAGGER, tmp_path / "cut.onnx", int8=True, outputs=scores)
     assert whole.compression.errors[0].error == pytest.approx(cut.compression.errors[0].error)
     assert whole.compression.errors[0].error > 0
 

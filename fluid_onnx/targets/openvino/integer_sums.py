@@ -13,7 +13,7 @@ _FITS_32_BITS = 2.0**30  # with room for the rounding
 
 
 def _reads_a_rounded_sum(cast: Node, survey: Survey) -> bool:
-    """Only then can the sum be left out. Any other is refused."""
+    """A sum that is also read as an integer would stay in the graph, so that one is refused."""
     total = cast.input(0).made_by("ReduceSum")
     is_rounded = total is not None and total.input(0) in survey.integers_beyond_float32
     return is_rounded and cast.input(0) in survey.only_made_float32
